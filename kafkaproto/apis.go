@@ -2,6 +2,7 @@ package kafkaproto
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -43,33 +44,9 @@ func newAPITable() apiTable {
 		row(0, 4, (*session).apiVersions),
 
 		row(0, 6, (*session).findCoordinator),
-		parking(row(0, 9, (*session).joinGroup)),
-		parking(row(0, 5, (*session).syncGroup)),
-		row(0, 4, (*session).heartbeat),
-		row(0, 5, (*session).leaveGroup),
-		row(2, 9, (*session).offsetCommit),
-		row(1, 9, (*session).offsetFetch),
-		row(0, 6, (*session).describeGroups),
-		row(0, 5, (*session).listGroups),
-		row(0, 2, (*session).deleteGroups),
-		row(0, 0, (*session).offsetDelete),
-
-		row(2, 7, (*session).createTopics),
-		row(1, 6, (*session).deleteTopics),
-		row(0, 3, (*session).createPartitions),
-		row(0, 2, (*session).deleteRecords),
-		row(1, 4, (*session).describeConfigs),
-		row(0, 2, (*session).alterConfigs),
-		row(0, 1, (*session).incrementalAlterConfigs),
-		row(0, 2, (*session).describeCluster),
-		row(0, 2, (*session).electLeaders),
-		row(0, 1, (*session).alterPartitionReassignments),
-		row(0, 0, (*session).listPartitionReassignments),
-		row(0, 1, (*session).listConfigResources),
-		row(0, 0, (*session).describeTopicPartitions),
 	}
 	table := make(apiTable, kmsg.MaxKey+1)
-	for _, a := range rows {
+	for _, a := range slices.Concat(rows, groupAPIs(), shareAPIs(), adminAPIs()) {
 		table[a.key] = a
 	}
 	return table

@@ -18,6 +18,7 @@ import (
 
 	"sluice/gateway"
 	"sluice/gateway/catalog"
+	peers "sluice/gateway/client"
 	"sluice/gateway/gatewaytest"
 	"sluice/gateway/record/recordtest"
 	"sluice/internal/vfs"
@@ -64,6 +65,10 @@ func startServer(t *testing.T, o testOptions) *testServer {
 				o.gateway(cfg)
 			}
 		})
+	}
+	if o.config.Peers == nil {
+		o.config.Peers = peers.New(o.config.Gateway, nil)
+		t.Cleanup(o.config.Peers.Close)
 	}
 	s.Server = New(o.config)
 	if o.server != nil {

@@ -31,6 +31,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"sluice/gateway"
+	"sluice/gateway/client"
 	"sluice/internal/accept"
 	"sluice/internal/budget"
 )
@@ -43,6 +44,8 @@ const (
 // Config is what a Server needs.
 type Config struct {
 	Gateway *gateway.Gateway
+	// Peers reaches the partitions that other gateways own.
+	Peers *client.Client
 	// RequestMemory bounds the bytes of requests and replies in flight. 0 is 256 MiB.
 	RequestMemory int64
 	// MaxConnections bounds the open connections. 0 is 10,000.
@@ -63,6 +66,7 @@ type timeouts struct {
 // Server serves Kafka clients.
 type Server struct {
 	gateway        *gateway.Gateway
+	peers          *client.Client
 	groups         *groups
 	apis           apiTable
 	logger         *slog.Logger
@@ -93,6 +97,7 @@ func New(cfg Config) *Server {
 	}
 	s := &Server{
 		gateway:        cfg.Gateway,
+		peers:          cfg.Peers,
 		groups:         newGroups(cfg),
 		apis:           newAPITable(),
 		logger:         cfg.Logger,

@@ -8,10 +8,15 @@ type Key string
 
 // The spaces, one for each use of a table. Their values never change.
 const (
-	Offsets       Key = "o" // committed offsets
-	KafkaGroups   Key = "g" // the generations of Kafka's classic groups
-	TopicEpochs   Key = "e" // how often each partition was given to an exclusive producer
-	Subscriptions Key = "s" // the cursors of durable subscriptions
+	Offsets        Key = "o" // committed offsets
+	KafkaGroups    Key = "g" // the generations of Kafka's classic groups
+	TopicEpochs    Key = "e" // how often each partition was given to an exclusive producer
+	Subscriptions  Key = "s" // the cursors of durable subscriptions
+	ConsumerGroups Key = "c" // Kafka's groups of the consumer protocol
+	ShareGroups    Key = "h" // Kafka's share groups
+	Transactions   Key = "t" // what a coordinator knows of its transactions
+	StagedOffsets  Key = "p" // offsets that open transactions will commit
+	StagedAcks     Key = "a" // acknowledgements that open transactions will make
 )
 
 // With returns the key extended by parts.

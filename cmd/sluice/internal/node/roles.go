@@ -214,7 +214,7 @@ func (n *Node) startFrontends(context.Context) error {
 	s := n.settings
 	if n.kafka.Listener != nil {
 		n.serve("Kafka", kafkaproto.New(kafkaproto.Config{
-			Gateway: n.gateway, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
+			Gateway: n.gateway, Peers: n.client, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
 			Logger: n.logger, Metrics: n.metrics,
 		}), n.kafka)
 	}

@@ -1,0 +1,5 @@
+package kafkaproto
+
+func shareAPIs() []*api {
+	return []*api{}
+}
