@@ -11,8 +11,6 @@ import (
 	"sluice/kafkaproto/group"
 )
 
-const classicGroupType = "classic"
-
 // listGroups serves ListGroups with this gateway's groups; a client asks each
 // gateway. Version 4 filters by state, and 5 by type.
 func (s *session) listGroups(ctx context.Context, req *kmsg.ListGroupsRequest) kmsg.Response {
@@ -25,9 +23,9 @@ func (s *session) listGroups(ctx context.Context, req *kmsg.ListGroupsRequest) k
 	}
 	hasState, hasType := groupFilter(req.StatesFilter), groupFilter(req.TypesFilter)
 	for _, g := range list {
-		if hasState(string(g.State)) && hasType(classicGroupType) {
+		if hasState(string(g.State)) && hasType(string(g.Type)) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
-				Group: g.Name, ProtocolType: g.ProtocolType, GroupState: string(g.State), GroupType: classicGroupType,
+				Group: g.Name, ProtocolType: g.ProtocolType, GroupState: string(g.State), GroupType: string(g.Type),
 			})
 		}
 	}

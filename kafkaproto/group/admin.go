@@ -13,12 +13,15 @@ import (
 	"sluice/metadata"
 )
 
-// Describe returns a group and its members, or ErrNotFound.
+// Describe returns a classic group and its members, or ErrNotFound.
 func (c *Coordinator) Describe(ctx context.Context, name offsets.Group) (d Description, err error) {
 	err = c.serve(ctx, name, func(ctx context.Context, s *shard) error {
 		return s.withGroup(ctx, name, func(_ time.Time, g *group) error {
-			d = g.describe()
-			return nil
+			m, err := as[*classic](g, Classic)
+			if err == nil {
+				d = m.describe()
+			}
+			return err
 		})
 	})
 	return d, err
@@ -28,19 +31,39 @@ func (c *Coordinator) Describe(ctx context.Context, name offsets.Group) (d Descr
 func (c *Coordinator) Delete(ctx context.Context, name offsets.Group) error {
 	return c.serve(ctx, name, func(ctx context.Context, s *shard) error {
 		var w *table.Write
-		err := s.withGroup(ctx, name, func(_ time.Time, g *group) (err error) {
-			if g.state != Empty {
-				return ErrNotEmpty
-			}
-			if w, err = s.table.Submit(table.Delete(keyOf(name)), offsets.DeleteGroup(name)); err == nil {
-				s.forget(g)
+		var g *group
+		var cleanup func(context.Context, *Coordinator, offsets.Group) error
+		err := s.withGroup(ctx, name, func(_ time.Time, found *group) (err error) {
+			g = found
+			switch m, elsewhere := g.machine.(scattered); {
+			case g.summary().State != Empty:
+				err = ErrNotEmpty
+			case elsewhere:
+				cleanup = m.cleanup()
+				g.deleting++
+			default:
+				w, err = s.remove(g)
 			}
 			return err
 		})
-		if err != nil {
-			return err
+		if cleanup != nil {
+			outcome := cleanup(ctx, c, name)
+			err = s.locked(func(time.Time) (err error) {
+				g.deleting--
+				if outcome == nil && s.groups[name] == g {
+					w, err = s.remove(g)
+				}
+				return cmp.Or(outcome, err)
+			})
 		}
-		return w.Wait(ctx)
+		switch {
+		case err != nil:
+			return err
+		case w == nil: // another deletion got there first
+			return s.table.Confirm(ctx)
+		default:
+			return w.Wait(ctx)
+		}
 	})
 }
 
@@ -79,7 +102,9 @@ func (s *shard) list(namespace metadata.Namespace) (list []Summary, err error) {
 	err = s.locked(func(time.Time) error {
 		for name, g := range s.groups {
 			if name.Namespace == namespace {
-				list = append(list, Summary{Name: name.Name, State: g.state, ProtocolType: g.protocolType})
+				summary := g.summary()
+				summary.Name = name.Name
+				list = append(list, summary)
 			}
 		}
 		return nil

@@ -29,14 +29,6 @@ type ticket uint64
 // revision counts the records that a machine has asked to store. Zero is none.
 type revision uint64
 
-// effects is what the steps since the last drain ask of the shell.
-type effects struct {
-	replies []reply
-	// record, if not nil, is to be stored, and stored called with the outcome.
-	record   []byte
-	revision revision
-}
-
 // reply answers a join or a sync.
 type reply struct {
 	ticket ticket
@@ -187,6 +179,15 @@ func (g *classic) bytes() (members, assignment int) {
 		members += overhead + len(id)
 	}
 	return members, assignment
+}
+
+func (g *classic) size() int {
+	members, assignment := g.bytes()
+	return members + assignment
+}
+
+func (g *classic) summary() Summary {
+	return Summary{Type: Classic, State: g.state, ProtocolType: g.protocolType}
 }
 
 // unused reports whether nobody has joined the group, or is about to.

@@ -24,11 +24,12 @@ const tendInterval = time.Second
 // Beside this package's errors, its methods pass on those of the gateway's
 // slots, tables and logs.
 type Coordinator struct {
-	gateway   *gateway.Gateway
-	logger    *slog.Logger
-	bytes     atomic.Int64  // of all groups
-	notedFull atomic.Int64  // the Unix minute of noteIfFull's last warning
-	wake      chan struct{} // asks tend for a round
+	gateway *gateway.Gateway
+	logger  *slog.Logger
+	bytes   atomic.Int64  // of all groups
+	wake    chan struct{} // asks tend for a round
+
+	refusals, storeFailures tally
 
 	ctx         context.Context // ends at Close
 	cancel      context.CancelFunc
@@ -87,7 +88,7 @@ func (c *Coordinator) noteIfFull(name offsets.Group, err error) {
 	if !errors.Is(err, ErrNoRoom) && !errors.Is(err, table.ErrFull) {
 		return
 	}
-	if minute := time.Now().Unix() / 60; c.notedFull.Swap(minute) != minute {
+	if _, due := c.refusals.add(time.Now()); due {
 		c.logger.Warn("refusing consumer groups for lack of room; delete those that are not in use",
 			"namespace", name.Namespace, "group", name.Name, "error", err)
 	}
@@ -170,7 +171,30 @@ func (c *Coordinator) tendOnce() error {
 func (c *Coordinator) room() int { return maxGatewayBytes - int(c.bytes.Load()) }
 
 func (c *Coordinator) logStoreFailure(name offsets.Group, err error) {
-	if c.ctx.Err() == nil && !errors.Is(err, managedlog.ErrClosed) {
-		c.logger.Warn("cannot store a consumer group", "namespace", name.Namespace, "group", name.Name, "error", err)
+	if c.ctx.Err() != nil || errors.Is(err, managedlog.ErrClosed) {
+		return
 	}
+	if failures, due := c.storeFailures.add(time.Now()); due {
+		c.logger.Warn("cannot store a consumer group",
+			"namespace", name.Namespace, "group", name.Name, "error", err, "failures", failures)
+	}
+}
+
+// tally counts a trouble that repeats, so that it is logged once a minute.
+type tally struct {
+	mu     sync.Mutex // guards the rest
+	count  int
+	logged time.Time
+}
+
+// add counts one. If a line is due, it returns how many that line stands for.
+func (t *tally) add(now time.Time) (count int, due bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.count++
+	if now.Sub(t.logged) < time.Minute {
+		return 0, false
+	}
+	count, t.count, t.logged = t.count, 0, now
+	return count, true
 }

@@ -8,6 +8,7 @@ const consumerProtocolType = "consumer"
 // Summary is a group in a list.
 type Summary struct {
 	Name         string
+	Type         Type
 	State        State
 	ProtocolType string
 }

@@ -27,9 +27,13 @@ func (c *Coordinator) Join(ctx context.Context, name offsets.Group, req Join) (J
 	var replies <-chan reply
 	err := c.serve(ctx, name, func(ctx context.Context, s *shard) error {
 		join := func(now time.Time, g *group) error {
+			m, ok := g.machine.(*classic)
+			if !ok {
+				return ErrInconsistentProtocol
+			}
 			var t ticket
 			t, replies = s.park()
-			g.join(now, t, req, freshID, c.room())
+			m.join(now, t, req, freshID, c.room())
 			s.settle(now, g)
 			return nil
 		}
@@ -50,10 +54,10 @@ func (c *Coordinator) Join(ctx context.Context, name offsets.Group, req Join) (J
 // member's part. The group keeps the request's assignments.
 func (c *Coordinator) Sync(ctx context.Context, name offsets.Group, req Sync) (Synced, error) {
 	var replies <-chan reply
-	err := c.asMember(ctx, name, func(now time.Time, s *shard, g *group) error {
+	err := c.asMember(ctx, name, func(now time.Time, s *shard, g *group, m *classic) error {
 		var t ticket
 		t, replies = s.park()
-		g.sync(now, t, req)
+		m.sync(now, t, req)
 		s.settle(now, g)
 		return nil
 	})
@@ -66,16 +70,16 @@ func (c *Coordinator) Sync(ctx context.Context, name offsets.Group, req Sync) (S
 
 // Heartbeat renews a member's session. ErrRebalancing asks it to join again.
 func (c *Coordinator) Heartbeat(ctx context.Context, name offsets.Group, who Identity, generation int32) error {
-	return c.asMember(ctx, name, func(now time.Time, _ *shard, g *group) error {
-		return g.heartbeat(now, who, generation)
+	return c.asMember(ctx, name, func(now time.Time, _ *shard, _ *group, m *classic) error {
+		return m.heartbeat(now, who, generation)
 	})
 }
 
 // Leave removes members, and returns the outcome for each.
 func (c *Coordinator) Leave(ctx context.Context, name offsets.Group, leavers []Identity) ([]error, error) {
 	var errs []error
-	err := c.asMember(ctx, name, func(now time.Time, s *shard, g *group) error {
-		errs = g.leave(now, leavers)
+	err := c.asMember(ctx, name, func(now time.Time, s *shard, g *group, m *classic) error {
+		errs = m.leave(now, leavers)
 		s.settle(now, g)
 		return nil
 	})
@@ -86,12 +90,18 @@ func (c *Coordinator) Leave(ctx context.Context, name offsets.Group, leavers []I
 }
 
 // asMember runs a step that only a member of an existing group can ask for.
-func (c *Coordinator) asMember(ctx context.Context, name offsets.Group, step func(time.Time, *shard, *group) error) error {
+func (c *Coordinator) asMember(ctx context.Context, name offsets.Group, step func(time.Time, *shard, *group, *classic) error) error {
 	if name.Name == "" {
 		return ErrInvalidName
 	}
 	return toMember(c.serve(ctx, name, func(ctx context.Context, s *shard) error {
-		return s.withGroup(ctx, name, func(now time.Time, g *group) error { return step(now, s, g) })
+		return s.withGroup(ctx, name, func(now time.Time, g *group) error {
+			m, err := as[*classic](g, Classic)
+			if err != nil {
+				return err
+			}
+			return step(now, s, g, m)
+		})
 	}))
 }
 

@@ -6,10 +6,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
-
-	"sluice/gateway/offsets"
-	"sluice/gateway/table"
-	"sluice/metadata"
 )
 
 // A record is a group that is Empty or Stable. Strings, bytes and lists follow
@@ -22,18 +18,6 @@ import (
 const formatVersion = 1
 
 var errMalformed = errors.New("its record is malformed")
-
-func keyOf(name offsets.Group) table.Key {
-	return table.KafkaGroups.With(name.Namespace.Tenant, name.Namespace.Name, name.Name)
-}
-
-func nameOf(key table.Key) (offsets.Group, bool) {
-	parts := key.Parts()
-	if len(parts) != 3 {
-		return offsets.Group{}, false
-	}
-	return offsets.Group{Namespace: metadata.Namespace{Tenant: parts[0], Name: parts[1]}, Name: parts[2]}, true
-}
 
 func (g *classic) encode(now time.Time) []byte {
 	b := kbin.AppendInt64([]byte{formatVersion}, now.UnixMilli())
@@ -58,6 +42,13 @@ func appendStrings(b []byte, fields ...string) []byte {
 		b = kbin.AppendCompactString(b, field)
 	}
 	return b
+}
+
+func restoreClassic(now time.Time, parts []part) (machine, error) {
+	if len(parts) != 1 || parts[0].name != "" {
+		return nil, errMalformed
+	}
+	return restore(now, parts[0].value)
 }
 
 // restore makes a machine from a record, which it keeps. The members' sessions

@@ -3,7 +3,6 @@ package group
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -30,11 +29,18 @@ type shard struct {
 
 // group is a machine and what the shell keeps beside it.
 type group struct {
-	*classic
+	machine
 	name       offsets.Group
 	hasCommits bool // so it exists even if nobody ever joins
 	charged    int  // its share of the coordinator's bytes
 	timer      *time.Timer
+	deleting   int // the deletions that are at work on other gateways
+
+	storedAs Type              // empty if nothing is stored
+	replaced bool              // what is stored is of an earlier machine
+	write    *table.Write      // the latest that the table took
+	unstored map[string][]byte // parts that the table has yet to take
+	refused  error             // and why
 }
 
 func newShard(c *Coordinator, t *table.Table) *shard {
@@ -53,35 +59,6 @@ func newShard(c *Coordinator, t *table.Table) *shard {
 		return err
 	})
 	return s
-}
-
-func (s *shard) restore(now time.Time) error {
-	loaded := map[offsets.Group]*group{}
-	for key, record := range s.table.Scan(table.KafkaGroups) {
-		name, ok := nameOf(key)
-		if !ok {
-			return fmt.Errorf("group key %q is malformed", key)
-		}
-		machine, err := restore(now, record)
-		if err != nil {
-			return fmt.Errorf("group %q: %w", name.Name, err)
-		}
-		loaded[name] = &group{classic: machine, name: name}
-	}
-	committers, err := s.offsets.Groups()
-	if err != nil {
-		return err
-	}
-	for _, name := range committers {
-		if loaded[name] == nil {
-			loaded[name] = &group{classic: newClassic(), name: name}
-		}
-		loaded[name].hasCommits = true
-	}
-	for _, g := range loaded {
-		s.settle(now, g)
-	}
-	return nil
 }
 
 // locked runs step under mu, unless the slot is lost.
@@ -124,6 +101,8 @@ func (s *shard) withGroup(ctx context.Context, name offsets.Group, step func(now
 func (s *shard) withGroupOrNew(name offsets.Group, step func(now time.Time, g *group) error) error {
 	return s.locked(func(now time.Time) error {
 		switch g := s.groups[name]; {
+		case g != nil && g.deleting > 0:
+			return errDeleting
 		case g != nil:
 			return step(now, g)
 		case len(name.Name) > maxName:
@@ -131,7 +110,7 @@ func (s *shard) withGroupOrNew(name offsets.Group, step func(now time.Time, g *g
 		case len(s.groups) >= maxGroupsInSlot || s.coordinator.room() < overhead+len(name.Name):
 			return ErrNoRoom
 		default:
-			return step(now, &group{classic: newClassic(), name: name})
+			return step(now, &group{machine: newClassic(), name: name})
 		}
 	})
 }
@@ -152,49 +131,36 @@ func (s *shard) settle(now time.Time, g *group) {
 			s.parked[r.ticket] <- r
 			delete(s.parked, r.ticket)
 		}
+		s.storeParts(g, out.parts)
 		again = false
-		if out.record != nil {
-			if err := s.store(g, out); err != nil {
-				s.coordinator.logStoreFailure(g.name, err)
-				g.stored(now, out.revision, err)
+		if m, ok := g.machine.(*classic); ok && out.record != nil {
+			if err := s.storeRecord(g, m, out); err != nil {
+				m.stored(now, out.revision, err)
 				again = true
 			}
 		}
 	}
-	if g.unused() && !g.hasCommits {
+	if g.unused() && !g.hasCommits && g.storedAs == "" {
 		s.forget(g)
 		return
 	}
 	s.groups[g.name] = g
-	members, assignment := g.bytes()
-	s.charge(g, overhead+len(g.name.Name)+members+assignment)
+	s.charge(g, overhead+len(g.name.Name)+g.size())
 	s.arm(now, g)
 }
 
-// store submits a group's record, and later tells the group the outcome.
-func (s *shard) store(g *group, out effects) error {
-	w, err := s.table.Submit(table.Put(keyOf(g.name), out.record))
-	if err != nil {
-		return err
-	}
-	s.stores.Go(func() {
-		ctx, cancel := context.WithTimeout(s.coordinator.ctx, storageTimeout)
-		defer cancel()
-		err := w.Wait(ctx)
-		if err != nil {
-			s.coordinator.logStoreFailure(g.name, err)
-		}
-		s.resume(g, func(now time.Time) { g.stored(now, out.revision, err) })
-	})
-	return nil
-}
-
 func (s *shard) arm(now time.Time, g *group) {
-	switch deadline := g.deadline(); {
+	deadline := g.deadline()
+	if retry := now.Add(storeRetry); g.refused != nil && (deadline.IsZero() || retry.Before(deadline)) {
+		deadline = retry
+	}
+	switch {
 	case deadline.IsZero():
 		g.disarm()
 	case g.timer == nil:
-		g.timer = time.AfterFunc(deadline.Sub(now), func() { s.resume(g, g.expire) })
+		g.timer = time.AfterFunc(deadline.Sub(now), func() {
+			s.resume(g, func(now time.Time) { g.expire(now) }) // of whichever machine it has by then
+		})
 	default:
 		g.timer.Reset(deadline.Sub(now))
 	}
