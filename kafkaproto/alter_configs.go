@@ -12,9 +12,17 @@ import (
 	"sluice/metadata"
 )
 
-// alterConfigs serves AlterConfigs, which replaces all of a topic's configs:
-// those that it leaves out go back to their defaults. Policies that Kafka has no
-// name for stay as they are.
+type configChange = kmsg.IncrementalAlterConfigsRequestResourceConfig
+
+// alteration is what a request asks of one resource, all or none.
+type alteration struct {
+	changes      []configChange
+	replace      bool // configs that it leaves out go back to their defaults
+	validateOnly bool
+}
+
+// alterConfigs serves AlterConfigs, which replaces all of a resource's configs.
+// Policies that Kafka has no name for stay as they are.
 func (s *session) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
@@ -22,21 +30,11 @@ func (s *session) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsReques
 		return configResource{r.ResourceType, r.ResourceName}
 	}
 	errs := changeEach(req.Resources, resourceOf, func(_ int, r *kmsg.AlterConfigsRequestResource) error {
-		return s.alter(ctx, resourceOf(r), req.ValidateOnly, func(p *metadata.Policies) error {
-			for i := range settings {
-				settings[i].unset(p)
-			}
-			named := make(configNames)
-			for _, c := range r.Configs {
-				if err := named.add(c.Name); err != nil {
-					return err
-				}
-				if err := setConfig(p, c.Name, c.Value); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		a := alteration{replace: true, validateOnly: req.ValidateOnly}
+		for _, c := range r.Configs {
+			a.changes = append(a.changes, configChange{Name: c.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: c.Value})
+		}
+		return s.alter(ctx, resourceOf(r), a)
 	})
 	resp := req.ResponseKind().(*kmsg.AlterConfigsResponse)
 	for i, r := range req.Resources {
@@ -47,12 +45,54 @@ func (s *session) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsReques
 	return resp
 }
 
-// alter edits the configs of a resource, all or none.
-func (s *session) alter(ctx context.Context, r configResource, validateOnly bool, edit func(*metadata.Policies) error) error {
-	if r.kind != kmsg.ConfigResourceTypeTopic {
-		return refuse(kerr.InvalidRequest, "only a topic's configs can be altered; a broker's come from the flags of its node")
+// incrementalAlterConfigs serves IncrementalAlterConfigs, which changes only
+// the configs that it names.
+func (s *session) incrementalAlterConfigs(ctx context.Context, req *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
+	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+	defer cancel()
+	resourceOf := func(r *kmsg.IncrementalAlterConfigsRequestResource) configResource {
+		return configResource{r.ResourceType, r.ResourceName}
 	}
-	return s.updateTopic(ctx, r.name, validateOnly, func(t *catalog.Topic) error { return s.editConfigs(&t.Overrides, edit) })
+	errs := changeEach(req.Resources, resourceOf, func(_ int, r *kmsg.IncrementalAlterConfigsRequestResource) error {
+		return s.alter(ctx, resourceOf(r), alteration{changes: r.Configs, validateOnly: req.ValidateOnly})
+	})
+	resp := req.ResponseKind().(*kmsg.IncrementalAlterConfigsResponse)
+	for i, r := range req.Resources {
+		resp.Resources = append(resp.Resources, kmsg.IncrementalAlterConfigsResponseResource{
+			ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: errorCode(errs[i]), ErrorMessage: errorMessage(errs[i]),
+		})
+	}
+	return resp
+}
+
+func (s *session) alter(ctx context.Context, r configResource, a alteration) error {
+	if err := a.check(); err != nil {
+		return err
+	}
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return s.updateTopic(ctx, r.name, a.validateOnly, func(t *catalog.Topic) error { return s.editConfigs(&t.Overrides, a.applyToTopic) })
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return s.alterGroup(ctx, r.name, a)
+	default:
+		return refuse(kerr.InvalidRequest, "only the configs of topics and groups can be altered; a broker's come from the flags of its node")
+	}
+}
+
+// check refuses what is wrong whatever the resource.
+func (a alteration) check() error {
+	named := make(configNames)
+	for _, c := range a.changes {
+		switch err := named.add(c.Name); {
+		case err != nil:
+			return err
+		case c.Op < kmsg.IncrementalAlterConfigOpSet || c.Op > kmsg.IncrementalAlterConfigOpSubtract:
+			return refuse(kerr.InvalidRequest, "unknown operation %d on %.100s", c.Op, c.Name)
+		case c.Value == nil && c.Op != kmsg.IncrementalAlterConfigOpDelete:
+			return refuse(kerr.InvalidRequest, "config %.100s has no value", c.Name)
+		}
+	}
+	return nil
 }
 
 // configNames is those that one resource's changes have named so far.
@@ -66,54 +106,34 @@ func (n configNames) add(name string) error {
 	return nil
 }
 
+func (a alteration) applyToTopic(p *metadata.Policies) error {
+	if a.replace {
+		for i := range settings {
+			settings[i].unset(p)
+		}
+	}
+	for _, c := range a.changes {
+		s, err := findSetting(c.Name)
+		if err != nil {
+			return err
+		}
+		if err := s.change(p, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // maxListBytes keeps the merging of lists cheap. The catalog stores no longer value.
 const maxListBytes = 4096
 
-// incrementalAlterConfigs serves IncrementalAlterConfigs, which changes only
-// the configs that it names.
-func (s *session) incrementalAlterConfigs(ctx context.Context, req *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
-	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
-	defer cancel()
-	resourceOf := func(r *kmsg.IncrementalAlterConfigsRequestResource) configResource {
-		return configResource{r.ResourceType, r.ResourceName}
-	}
-	errs := changeEach(req.Resources, resourceOf, func(_ int, r *kmsg.IncrementalAlterConfigsRequestResource) error {
-		return s.alter(ctx, resourceOf(r), req.ValidateOnly, func(p *metadata.Policies) error {
-			named := make(configNames)
-			for _, c := range r.Configs {
-				if err := named.add(c.Name); err != nil {
-					return err
-				}
-				if err := changeConfig(p, c); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	})
-	resp := req.ResponseKind().(*kmsg.IncrementalAlterConfigsResponse)
-	for i, r := range req.Resources {
-		resp.Resources = append(resp.Resources, kmsg.IncrementalAlterConfigsResponseResource{
-			ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: errorCode(errs[i]), ErrorMessage: errorMessage(errs[i]),
-		})
-	}
-	return resp
-}
-
-func changeConfig(p *metadata.Policies, c kmsg.IncrementalAlterConfigsRequestResourceConfig) error {
-	s, err := findSetting(c.Name)
+func (s *setting) change(p *metadata.Policies, c configChange) error {
 	switch {
-	case err != nil:
-		return err
 	case c.Op == kmsg.IncrementalAlterConfigOpDelete:
 		s.unset(p)
 		return nil
-	case c.Value == nil:
-		return refuse(kerr.InvalidRequest, "topic config %s has no value", c.Name)
 	case c.Op == kmsg.IncrementalAlterConfigOpSet:
 		return s.set(p, *c.Value)
-	case c.Op != kmsg.IncrementalAlterConfigOpAppend && c.Op != kmsg.IncrementalAlterConfigOpSubtract:
-		return refuse(kerr.InvalidRequest, "unknown operation %d on %s", c.Op, c.Name)
 	case s.kind != kmsg.ConfigTypeList:
 		return refuse(kerr.InvalidConfig, "%s is not a list, to append to or subtract from", c.Name)
 	case len(*c.Value) > maxListBytes:

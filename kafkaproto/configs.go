@@ -1,6 +1,7 @@
 package kafkaproto
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -193,10 +194,13 @@ func (s *setting) parse(text string) (value string, err error) {
 			expected = "delete, compact, both or neither"
 		}
 	default:
-		value = text
+		value, valid, expected = text, slices.Contains(s.words, text), "one of "+strings.Join(s.words, ", ")
+		if s.valid != nil {
+			valid = s.valid(text)
+		}
 	}
 	if s.fixed {
-		valid, expected = value == s.fallback, s.fallback
+		valid, expected = value == s.fallback, cmp.Or(s.fallback, "empty")
 	}
 	if valid {
 		return value, nil

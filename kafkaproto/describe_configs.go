@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,6 +21,7 @@ type configResource struct {
 // describeConfigs serves DescribeConfigs. Version 3 adds types and documentation.
 func (s *session) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeConfigsResponse)
+	s.catchUp(ctx)
 	topics, seen := s.topics(), make(map[configResource]bool)
 	for _, r := range req.Resources {
 		// A few bytes ask for kilobytes, so a resource is described only once.
@@ -35,12 +37,20 @@ func (s *session) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigs
 		}
 		for _, c := range configs {
 			if len(r.ConfigNames) == 0 || slices.Contains(r.ConfigNames, c.name) {
-				out.Configs = append(out.Configs, c.describe(req, r.ResourceType != kmsg.ConfigResourceTypeTopic))
+				out.Configs = append(out.Configs, c.describe(req, r.ResourceType == kmsg.ConfigResourceTypeBroker))
 			}
 		}
 		resp.Resources = append(resp.Resources, out)
 	}
 	return resp
+}
+
+// catchUp lets a tool read what it has just written through another gateway.
+// Without etcd, the view must do.
+func (s *session) catchUp(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = s.server.gateway.Catalog().Sync(ctx)
 }
 
 func (s *session) configsOf(ctx context.Context, topics *finder, r configResource) ([]config, error) {
@@ -52,8 +62,10 @@ func (s *session) configsOf(ctx context.Context, topics *finder, r configResourc
 		}
 		inherited := topics.catalog.Inherited(s.namespace)
 		return topicConfigs(&t.Overrides, &inherited), nil
+	case r.kind == kmsg.ConfigResourceTypeGroupConfig:
+		return s.describeGroupConfigs(r.name)
 	case r.kind != kmsg.ConfigResourceTypeBroker:
-		return nil, refuse(kerr.InvalidRequest, "only topics and brokers have configs")
+		return nil, refuse(kerr.InvalidRequest, "only topics, groups and brokers have configs")
 	case r.name == "":
 		return nil, nil // the cluster's dynamic defaults, of which there are none
 	case r.name != self:

@@ -12,7 +12,7 @@ import (
 // listConfigResources serves ListConfigResources. Version 0 lists only
 // subscriptions to client metrics, of which there are none. In version 1 an
 // empty list means every type.
-func (s *session) listConfigResources(_ context.Context, req *kmsg.ListConfigResourcesRequest) kmsg.Response {
+func (s *session) listConfigResources(ctx context.Context, req *kmsg.ListConfigResourcesRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListConfigResourcesResponse)
 	for _, kind := range req.ResourceTypes {
 		switch kmsg.ConfigResourceType(kind) {
@@ -28,6 +28,12 @@ func (s *session) listConfigResources(_ context.Context, req *kmsg.ListConfigRes
 	}
 	add := func(kind kmsg.ConfigResourceType, name string) {
 		resp.ConfigResources = append(resp.ConfigResources, kmsg.ListConfigResourcesResponseConfigResource{Name: name, Type: int8(kind)})
+	}
+	s.catchUp(ctx)
+	if wanted(kmsg.ConfigResourceTypeGroupConfig) {
+		for _, name := range s.server.gateway.Catalog().GroupsWithSettings(s.namespace) {
+			add(kmsg.ConfigResourceTypeGroupConfig, name)
+		}
 	}
 	if wanted(kmsg.ConfigResourceTypeBroker) {
 		for _, b := range s.brokers() {

@@ -13,7 +13,7 @@ import (
 	"sluice/metadata"
 )
 
-// setting is one of Kafka's topic configs. It is enforced, or limited to the
+// setting is one of Kafka's configs. It is enforced, or limited to the
 // values that describe what Sluice does, or has no meaning here and is only kept.
 type setting struct {
 	name string
@@ -21,6 +21,10 @@ type setting struct {
 	doc  string
 	// least and most bound a number.
 	least, most int64
+	// words is what a string may be, unless valid is there to say.
+	words    []string
+	valid    func(string) bool
+	internal bool // described only where it is set
 
 	// An enforced setting is a view of one of the topic's policies.
 	view   *view
@@ -28,6 +32,7 @@ type setting struct {
 
 	// The others are kept by name.
 	fallback string
+	acts     bool // and read by that name
 	fixed    bool // only the fallback is accepted
 	limited  bool // the bounds are narrower than Kafka's
 }

@@ -26,12 +26,13 @@ type CatalogChange struct {
 	Tenant           *Tenant
 	Namespace        *NamespaceRecord
 	Topic            *Topic
+	Group            *GroupSettings // without values if it was deleted
 	DeletedTenant    string
 	DeletedNamespace *Namespace
 	DeletedTopic     *TopicName
 }
 
-// WatchCatalog calls changed with every tenant, namespace and topic before it
+// WatchCatalog calls changed with every record of the catalog before it
 // returns, and then with the changes. One Topic may replace another of the same name.
 func (s *Store) WatchCatalog(ctx context.Context, changed func([]CatalogChange)) (*View, error) {
 	return s.follow(ctx, catalogPrefix, func(pairs []Pair, _ Revision) error {
@@ -73,6 +74,9 @@ func decodeCatalogChange(p Pair) (CatalogChange, error) {
 		}
 		record, err := decodeTopic(p)
 		return CatalogChange{Topic: &record}, err
+	case groupPrefix:
+		record, err := decodeGroupSettings(p, path)
+		return CatalogChange{Group: &record}, err
 	}
 	return CatalogChange{}, nil
 }

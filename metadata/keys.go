@@ -27,6 +27,7 @@ const (
 	namespacePrefix = catalogPrefix + "namespaces/"
 	topicPrefix     = catalogPrefix + "topics/"
 	volatilePrefix  = catalogPrefix + "volatile/"
+	groupPrefix     = catalogPrefix + "groups/"
 
 	deletedPrefix = "deleted-topics/"
 	trafficPrefix = "traffic/"
@@ -45,6 +46,9 @@ func slotKey(s id.Slot) string    { return fmt.Sprintf("%s%05d", slotPrefix, s) 
 func tenantKey(name string) string     { return tenantPrefix + name }
 func namespaceKey(ns Namespace) string { return namespacePrefix + ns.String() }
 func deletedKey(topic id.Topic) string { return deletedPrefix + topic.String() }
+
+func groupsOf(ns Namespace) string { return groupPrefix + ns.String() + "/" }
+func groupKey(g GroupName) string  { return groupsOf(g.Namespace) + g.Name }
 
 func topicKey(name TopicName) string {
 	if name.Volatile {

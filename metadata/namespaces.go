@@ -40,17 +40,19 @@ func (s *Store) PutNamespace(ctx context.Context, owner Tenant, ns NamespaceReco
 
 // DeleteTenant deletes the tenant that was made at t.Created, unless it has namespaces.
 func (s *Store) DeleteTenant(ctx context.Context, t Tenant) error {
-	return describe("tenant", t.Name, s.deleteEmpty(ctx, tenantKey(t.Name), t.Created, namespacePrefix+t.Name+"/"))
+	return describe("tenant", t.Name, s.deleteEmpty(ctx, tenantKey(t.Name), t.Created, nil, namespacePrefix+t.Name+"/"))
 }
 
-// DeleteNamespace deletes the namespace that was made at ns.Created, unless it has topics.
+// DeleteNamespace deletes the namespace that was made at ns.Created, unless it has
+// topics. The settings of its groups go with it.
 func (s *Store) DeleteNamespace(ctx context.Context, ns NamespaceRecord) error {
-	path := ns.Name.String()
-	return describe("namespace", path, s.deleteEmpty(ctx, namespaceKey(ns.Name), ns.Created, topicPrefix+path+"/", volatilePrefix+path+"/"))
+	path, groups := ns.Name.String(), groupsOf(ns.Name)
+	with := []Op{{Kind: OpDelete, Key: groups, End: prefixEnd(groups)}}
+	return describe("namespace", path, s.deleteEmpty(ctx, namespaceKey(ns.Name), ns.Created, with, topicPrefix+path+"/", volatilePrefix+path+"/"))
 }
 
-// deleteEmpty deletes the key that was made at created, if nothing lies under the prefixes.
-func (s *Store) deleteEmpty(ctx context.Context, key string, created Revision, prefixes ...string) error {
+// deleteEmpty deletes the key that was made at created, and runs with, if nothing lies under the prefixes.
+func (s *Store) deleteEmpty(ctx context.Context, key string, created Revision, with []Op, prefixes ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	conditions := []Cond{{Key: key, Revision: created, Created: true}}
@@ -59,7 +61,7 @@ func (s *Store) deleteEmpty(ctx context.Context, key string, created Revision, p
 	}
 	result, repeated, err := s.commit(ctx, Txn{
 		If:   conditions,
-		Then: []Op{{Kind: OpDelete, Key: key}, markOp(catalogPrefix)},
+		Then: append(with, Op{Kind: OpDelete, Key: key}, markOp(catalogPrefix)),
 		Else: []Op{{Key: key}},
 	})
 	switch {

@@ -20,6 +20,10 @@ func (c *Catalog) apply(changes []metadata.CatalogChange) {
 			told = c.inherit(told, change.Namespace.Name)
 		case change.DeletedNamespace != nil:
 			delete(c.namespaces, *change.DeletedNamespace)
+		case change.Group != nil && len(change.Group.Values) == 0:
+			delete(c.groups, change.Group.Name)
+		case change.Group != nil:
+			c.groups[change.Group.Name] = *change.Group
 		case change.Tenant != nil:
 			c.tenants[change.Tenant.Name] = *change.Tenant
 		case change.DeletedTenant != "":

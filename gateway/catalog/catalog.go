@@ -1,4 +1,5 @@
-// Package catalog knows the cluster's tenants, namespaces and topics, and their policies.
+// Package catalog knows the cluster's tenants, namespaces and topics, their policies,
+// and the settings of groups.
 //
 // Every gateway holds the whole catalog in memory and follows its changes. Reads
 // are local and may lag; writes go to etcd.
@@ -45,6 +46,7 @@ type Catalog struct {
 	mu          sync.RWMutex
 	tenants     map[string]metadata.Tenant
 	namespaces  map[metadata.Namespace]metadata.NamespaceRecord
+	groups      map[metadata.GroupName]metadata.GroupSettings
 	partitions  int // of all topics
 	byName      map[metadata.TopicName]*Topic
 	byID        map[id.Topic]*Topic
@@ -67,9 +69,10 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	}
 	c := &Catalog{
 		cfg:        cfg,
-		limits:     limits{tenants: maxTenants, namespaces: maxNamespaces, topics: maxTopics, partitions: maxClusterPartitions},
+		limits:     limits{tenants: maxTenants, namespaces: maxNamespaces, topics: maxTopics, partitions: maxClusterPartitions, groups: maxGroups},
 		tenants:    map[string]metadata.Tenant{},
 		namespaces: map[metadata.Namespace]metadata.NamespaceRecord{},
+		groups:     map[metadata.GroupName]metadata.GroupSettings{},
 		byName:     map[metadata.TopicName]*Topic{},
 		byID:       map[id.Topic]*Topic{},
 	}

@@ -13,6 +13,8 @@ const (
 	maxTopics            = 1_000_000
 	maxClusterPartitions = 2_000_000
 	maxPartitions        = 100_000 // of one topic
+	maxGroups            = 100_000 // that have settings
+	maxGroupBytes        = 2 << 10 // of one's name and settings
 
 	maxListed      = 256      // properties, admin roles or allowed clusters of one record
 	maxListedBytes = 32 << 10 // of them together
@@ -20,7 +22,7 @@ const (
 
 // limits are on the whole cluster. They are judged by the view, so writes that
 // are in flight together may pass one.
-type limits struct{ tenants, namespaces, topics, partitions int }
+type limits struct{ tenants, namespaces, topics, partitions, groups int }
 
 func (c *Catalog) roomForTopic(name metadata.TopicName, partitions int32) error {
 	c.mu.RLock()
