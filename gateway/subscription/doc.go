@@ -16,6 +16,10 @@
 //	key    | "s" | topic id | partition u32 | name |            value | version u8 | settings |
 //	key    | "s" | topic id | partition u32 | name | page u64 | value | version u8 | run ... |
 //
+// A [Share] is the same cursor with locks in place of a dispatcher: its members
+// read the log themselves, and lock what they take. Shares are stored in the same
+// way under "q", so they have names of their own, and hold nothing back.
+//
 // Invariants:
 //  1. An offset is acknowledged only by a consumer, an operator or a policy, or
 //     because the log has nothing to send there.
@@ -24,5 +28,7 @@
 //  3. Under KeyShared, one consumer at a time holds the messages of a hash, and
 //     gets them in order, unless the consumers allow otherwise or they are delayed.
 //  4. Sinks and callbacks are called with no lock held.
-//  5. A subscription with no consumer and nothing to save has no goroutine or timer.
+//  5. A subscription with no consumer, no lock and nothing to save has no goroutine or timer.
+//  6. An offset of a share is locked by at most one member, and only that member
+//     can settle it. Locks are never stored.
 package subscription

@@ -14,8 +14,8 @@ const formatVersion = 1
 
 var errMalformed = errors.New("malformed")
 
-func partitionKey(log id.Log) table.Key {
-	return table.Subscriptions.With(string(log.Topic[:]), string(binary.BigEndian.AppendUint32(nil, uint32(log.Partition))))
+func partitionKey(space table.Key, log id.Log) table.Key {
+	return space.With(string(log.Topic[:]), string(binary.BigEndian.AppendUint32(nil, uint32(log.Partition))))
 }
 
 func pageKey(subscription table.Key, p page) table.Key {
@@ -29,6 +29,10 @@ type settings struct {
 	Compacted bool `json:"compacted,omitempty"`
 	// Unread says that it was put at the log's start, and has sent nothing since.
 	Unread bool `json:"unread,omitempty"`
+
+	// Generation is a share's. Started says that it has been given a first offset.
+	Generation int64 `json:"generation,omitempty"`
+	Started    bool  `json:"started,omitempty"`
 }
 
 func (s settings) encode() []byte {

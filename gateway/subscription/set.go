@@ -21,9 +21,11 @@ import (
 // Latest is the log's end, as a start.
 const Latest = maxOffset
 
+// MaxNameBytes bounds the name of a subscription or a share.
+const MaxNameBytes = 1 << 10
+
 const (
 	maxSubscriptions = 10_000 // of a partition
-	maxNameBytes     = 1 << 10
 	maxPropertyBytes = 64 << 10
 	// orphanTime is how long a reader has to come back after a seek.
 	orphanTime = time.Minute
@@ -90,6 +92,8 @@ type Spec struct {
 // Set is the subscriptions of one partition.
 type Set struct {
 	cfg    Config // but for Policy
+	key    table.Key
+	shares *Set // holds the shares apart; nil in that set itself
 	policy atomic.Pointer[Policy]
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -100,13 +104,25 @@ type Set struct {
 	closed bool
 }
 
-// Open loads a partition's durable subscriptions from its table.
+// Open loads a partition's durable subscriptions, and its shares, from its table.
 func Open(cfg Config) (*Set, error) {
+	set, err := open(cfg, table.Subscriptions)
+	if err != nil {
+		return nil, err
+	}
+	if set.shares, err = open(cfg, table.Shares); err != nil {
+		set.cancel()
+		return nil, err
+	}
+	return set, nil
+}
+
+func open(cfg Config, space table.Key) (*Set, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	set := &Set{cfg: cfg, byName: map[string]*Subscription{}}
+	set := &Set{cfg: cfg, key: partitionKey(space, cfg.ID), byName: map[string]*Subscription{}}
 	set.policy.Store(&cfg.Policy)
 	if cfg.Table != nil {
-		for key, value := range cfg.Table.Scan(partitionKey(cfg.ID)) {
+		for key, value := range cfg.Table.Scan(set.key) {
 			if err := set.load(key.Parts(), value); err != nil {
 				return nil, fmt.Errorf("subscription key %q of log %s: %w", key, cfg.ID, err)
 			}
@@ -137,22 +153,26 @@ func (set *Set) load(parts []string, value []byte) (err error) {
 
 // Stored reports whether a partition has a durable subscription.
 func Stored(t *table.Table, log id.Log) bool {
-	for range t.Scan(partitionKey(log)) {
+	for range t.Scan(partitionKey(table.Subscriptions, log)) {
 		return true
 	}
 	return false
 }
 
-// Prune deletes the subscriptions of topics that no longer exist.
+// Prune deletes the subscriptions and shares of topics that no longer exist.
 func Prune(ctx context.Context, t *table.Table, exists func(id.Topic) bool) error {
+	return errors.Join(prune(ctx, t, table.Subscriptions, exists), prune(ctx, t, table.Shares, exists))
+}
+
+func prune(ctx context.Context, t *table.Table, space table.Key, exists func(id.Topic) bool) error {
 	var last string
-	for key := range t.Scan(table.Subscriptions) {
+	for key := range t.Scan(space) {
 		parts := key.Parts()
 		if len(parts) == 0 || len(parts[0]) != len(id.Topic{}) || parts[0] == last {
 			continue
 		}
 		if last = parts[0]; !exists(id.Topic([]byte(last))) {
-			if err := t.Write(ctx, table.DeletePrefix(table.Subscriptions.With(last))); err != nil {
+			if err := t.Write(ctx, table.DeletePrefix(space.With(last))); err != nil {
 				return err
 			}
 		}
@@ -220,8 +240,8 @@ func (set *Set) find(spec Spec, create bool) (s *Subscription, made bool, err er
 		return s, false, nil
 	case !create:
 		return nil, false, fmt.Errorf("%w: %s", ErrNotFound, spec.Name)
-	case spec.Name == "" || len(spec.Name) > maxNameBytes:
-		return nil, false, fmt.Errorf("%w: a name has 1 to %d bytes", ErrInvalid, maxNameBytes)
+	case spec.Name == "" || len(spec.Name) > MaxNameBytes:
+		return nil, false, fmt.Errorf("%w: a name has 1 to %d bytes", ErrInvalid, MaxNameBytes)
 	case len(set.byName) >= maxSubscriptions:
 		return nil, false, fmt.Errorf("%w: %d on one partition", ErrLimit, maxSubscriptions)
 	}
@@ -318,20 +338,24 @@ func (set *Set) Tidy() {
 
 // Idle reports whether the set could be closed and opened again with no loss.
 func (set *Set) Idle() bool {
-	return !slices.ContainsFunc(set.everyOne(), func(s *Subscription) bool {
+	return !slices.ContainsFunc(slices.Concat(set.everyOne(), set.shares.everyOne()), func(s *Subscription) bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		return !s.durable || len(s.consumers) > 0 || s.saved.running || s.unsaved()
+		return !s.durable || len(s.consumers) > 0 || s.locks.inUse() || s.saved.running || s.unsaved()
 	})
 }
 
 // Close closes every consumer with a reason, saves the cursors if ctx allows,
 // and waits for the set's goroutines.
 func (set *Set) Close(ctx context.Context, reason error) {
-	set.mu.Lock()
-	set.closed = true
-	set.mu.Unlock()
-	all := set.everyOne()
+	both := []*Set{set, set.shares}
+	var all []*Subscription
+	for _, set := range both {
+		set.mu.Lock()
+		set.closed = true
+		set.mu.Unlock()
+		all = append(all, set.everyOne()...)
+	}
 	saved := make(chan struct{}, len(all))
 	for _, s := range all {
 		s.shut(reason, func(error) { saved <- struct{}{} }) // what is not saved is redelivered
@@ -342,6 +366,8 @@ func (set *Set) Close(ctx context.Context, reason error) {
 		case <-ctx.Done():
 		}
 	}
-	set.cancel()
-	set.tasks.Wait()
+	for _, set := range both {
+		set.cancel()
+		set.tasks.Wait()
+	}
 }

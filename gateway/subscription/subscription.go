@@ -29,6 +29,7 @@ type Subscription struct {
 	kind       Type      // of the last consumer
 	flow       *dispatch // nil with no consumer
 	running    bool      // whether the dispatcher's goroutine is
+	locks      locks     // of a share
 	deleted    bool
 	closed     bool
 	totals     totals
@@ -41,7 +42,7 @@ type totals struct {
 
 func newSubscription(set *Set, spec Spec) *Subscription {
 	return &Subscription{
-		set: set, name: spec.Name, durable: spec.Durable, key: partitionKey(set.cfg.ID).With(spec.Name),
+		set: set, name: spec.Name, durable: spec.Durable, key: set.key.With(spec.Name),
 		wake: make(chan struct{}, 1), cursor: newCursor(spec.Start), settings: settings{Properties: maps.Clone(spec.Properties)},
 		saved: saving{floor: spec.Start}, emptySince: time.Now(),
 	}
@@ -197,6 +198,7 @@ func (s *Subscription) shut(reason error, saved func(error)) {
 	queued := s.whenSaved(saved) == nil
 	s.closed = true
 	s.saved.stopTimer()
+	s.locks.reset()
 	s.mu.Unlock()
 	if tell(closed, reason); !queued {
 		saved(nil)

@@ -14,6 +14,7 @@ const (
 	Subscriptions  Key = "s" // the cursors of durable subscriptions
 	ConsumerGroups Key = "c" // Kafka's groups of the consumer protocol
 	ShareGroups    Key = "h" // Kafka's share groups
+	Shares         Key = "q" // the cursors of share groups
 	Transactions   Key = "t" // what a coordinator knows of its transactions
 	StagedOffsets  Key = "p" // offsets that open transactions will commit
 	StagedAcks     Key = "a" // acknowledgements that open transactions will make
