@@ -12,6 +12,15 @@ LINT_STAMP   := .tools/golangci-lint.$(LINT_VERSION)
 RUFF_VERSION := 0.17.5
 RUFF         := .tools/ruff-$(RUFF_VERSION)/bin/ruff
 
+# mypy and eslint check the programs that drive Kafka's clients.
+DRIVERS      := compat-tests/compat/testdata/clients
+MYPY_VERSION := 2.4.1
+MYPY         := .tools/mypy-$(MYPY_VERSION)/bin/mypy
+ESLINT       := $(DRIVERS)/node/node_modules/.bin/eslint
+
+# The part of compat that CI runs. It needs no JVM.
+COMPAT_FAST := ^Test(KafkaClient(FranzGo|Sarama|KafkaGo|Librdkafka|DebiansLibrdkafka|KafkaPython|Kafkajs)|Kcat|EveryGatewayAdvertisesTheSameAPIs|SuiteIsHeldToItsExceptions)$$
+
 export CGO_ENABLED := 0
 # No test may ask the cloud that it happens to run in for credentials.
 export AWS_EC2_METADATA_DISABLED := true
@@ -19,7 +28,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # Property tests draw the same cases each time; set another seed to explore.
 export RAPID_SEED ?= 1
 
-.PHONY: build test race sim faults mutants lint tools compat fuzz bench
+.PHONY: build test race sim faults mutants lint tools compat compat-resume compat-fast fuzz bench
 
 build:
 	$(GO) build -o bin/sluice ./cmd/sluice
@@ -50,8 +59,10 @@ lint: tools
 	cd offload/offloadtest/s3test && $(LINT) run ./...
 	$(RUFF) check --no-cache compat-tests
 	$(RUFF) format --no-cache --check compat-tests
+	$(MYPY) --strict --implicit-reexport --ignore-missing-imports --cache-dir .tools/mypy-cache $(DRIVERS)/python
+	cd $(DRIVERS)/node && $(CURDIR)/$(ESLINT) --max-warnings 0 .
 
-tools: $(LINT_STAMP) $(RUFF)
+tools: $(LINT_STAMP) $(RUFF) $(MYPY) $(ESLINT)
 
 $(LINT_STAMP):
 	GOBIN=$(CURDIR)/.tools $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
@@ -61,8 +72,26 @@ $(RUFF):
 	python3 -m venv .tools/ruff-$(RUFF_VERSION)
 	$(@D)/pip install --quiet ruff==$(RUFF_VERSION)
 
+$(MYPY): $(DRIVERS)/python/requirements.txt
+	python3 -m venv .tools/mypy-$(MYPY_VERSION)
+	$(@D)/pip install --quiet mypy==$(MYPY_VERSION) -r $<
+	touch $@
+
+$(ESLINT): $(DRIVERS)/node/package-lock.json
+	cd $(DRIVERS)/node && npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
+
+# Writes docs/kafka-support.md if every test passes. Logs and results go to .compat/.
 compat:
-	cd compat-tests && $(GO) test -count=1 -timeout 60m ./compat/...
+	cd compat-tests && $(GO) run ./support/run
+
+# Runs only the tests that have not passed since `make compat` began, and those that match AGAIN.
+compat-resume:
+	cd compat-tests && $(GO) run ./support/run -resume -again '$(AGAIN)'
+
+compat-fast:
+	cd compat-tests && $(GO) test -count=1 ./support/...
+	cd compat-tests && $(GO) test -count=1 -timeout 15m -run '$(COMPAT_FAST)' ./compat
 
 # go test fuzzes one target at a time.
 fuzz:

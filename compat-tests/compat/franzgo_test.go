@@ -11,6 +11,7 @@ import (
 func TestFranzGoOwnSuite(t *testing.T) {
 	suite{
 		pkg:        "github.com/twmb/franz-go/pkg/kgo",
+		kafka:      true,
 		exceptions: "testdata/franz-go.txt",
 		timeout:    15 * time.Minute,
 		serve: func(t *testing.T, _ string) []string {

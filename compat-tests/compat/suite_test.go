@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"os"
@@ -15,13 +16,16 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"sluice/compat-tests/harness"
+	"sluice/compat-tests/support"
 )
+
+var onlyFlag = flag.String("only", "", "of another project's suite, run only the top-level tests whose whole names match this")
 
 // What a test tells the copy of itself that runs one shard.
 const (
 	binaryVar = "COMPAT_SUITE"        // the suite's test binary
 	dirVar    = "COMPAT_SUITE_DIR"    // its package's directory
-	onlyVar   = "COMPAT_SUITE_ONLY"   // the one test to run; empty for all
+	onlyVar   = "COMPAT_SUITE_ONLY"   // a pattern for the tests to run; empty for all
 	outputVar = "COMPAT_SUITE_OUTPUT" // the file for what it prints
 )
 
@@ -29,6 +33,8 @@ const (
 // It runs in shards, each with a network namespace and servers of its own.
 type suite struct {
 	pkg        string
+	tags       string        // build tags
+	kafka      bool          // whether it belongs on the page of Kafka support
 	exceptions string        // the file that lists each test that does not pass
 	timeout    time.Duration // for a shard
 
@@ -65,7 +71,7 @@ func (s suite) run(t *testing.T) {
 	}
 	work := t.TempDir()
 	binary := filepath.Join(work, "suite.test")
-	build := harness.Command(t.Context(), "go", "test", "-c", "-vet=off", "-o", binary, s.pkg)
+	build := harness.Command(t.Context(), "go", "test", "-c", "-vet=off", "-tags="+s.tags, "-o", binary, s.pkg)
 	build.Env = append(build.Env, "CGO_ENABLED=0")
 	output(t, build, "")
 	dir := strings.TrimSpace(output(t, harness.Command(t.Context(), "go", "list", "-f", "{{.Dir}}", s.pkg), ""))
@@ -74,7 +80,7 @@ func (s suite) run(t *testing.T) {
 	results := maps.Clone(exceptions)
 	maps.DeleteFunc(results, func(_ string, o outcome) bool { return o != omitted })
 	shard := func(t *testing.T, only string) {
-		file := filepath.Join(work, only+".out")
+		file := filepath.Join(t.TempDir(), "suite.out")
 		rerunIsolated(t, "SLUICE_BIN="+sluice, binaryVar+"="+binary, dirVar+"="+dir, onlyVar+"="+only, outputVar+"="+file)
 		out, err := os.ReadFile(file)
 		if err != nil {
@@ -84,12 +90,39 @@ func (s suite) run(t *testing.T) {
 		defer mu.Unlock()
 		maps.Copy(results, parseResults(string(out)))
 	}
-	if s.workers == 0 {
-		shard(t, "")
+	if s.workers == 0 || *onlyFlag != "" {
+		shard(t, *onlyFlag)
 	} else {
 		s.eachTest(t, binary, exceptions, shard)
 	}
 	t.Log(tally(results))
+	if s.kafka {
+		s.record(t, results, string(text))
+	}
+}
+
+// record gives the page the suite's counts, of top-level tests and then subtests, and its exceptions.
+func (s suite) record(t *testing.T, results map[string]outcome, exceptions string) {
+	tests, subtests := count(results)
+	name := "`" + strings.TrimPrefix(s.pkg, "github.com/") + "`"
+	row := []string{name, moduleVersion(t, s.pkg)}
+	for _, o := range []outcome{passed, failed, skipped, omitted} {
+		row = append(row, fmt.Sprintf("%d (%d)", tests[o], subtests[o]))
+	}
+	support.Record(t, support.Suites, row...)
+	words := map[outcome]string{failed: "fails", skipped: "skips itself", omitted: "left out"}
+	for line := range strings.Lines(exceptions) {
+		if f := strings.Fields(line); len(f) > 0 && !strings.HasPrefix(line, "#") {
+			support.Record(t, support.Exceptions, name, "`"+f[1]+"`", words[outcome(f[0])], strings.Join(f[2:], " "))
+		}
+	}
+}
+
+// moduleVersion returns the version in go.mod of the module that has pkg.
+func moduleVersion(t *testing.T, pkg string) string {
+	t.Helper()
+	version := output(t, harness.Command(t.Context(), "go", "list", "-f", "{{.Module.Version}}", pkg), "")
+	return strings.TrimPrefix(strings.TrimSpace(version), "v")
 }
 
 // eachTest calls shard in a subtest named after each test that is not omitted.
@@ -117,13 +150,14 @@ func (s suite) eachTest(t *testing.T, binary string, exceptions map[string]outco
 	}
 }
 
-// runShard runs one test, or all if only is empty, inside the namespace.
+// runShard runs the tests that only matches, or all if it is empty, inside the namespace.
 func (s suite) runShard(t *testing.T, only string, exceptions map[string]outcome) {
 	cmd := harness.Command(t.Context(), os.Getenv(binaryVar),
 		"-test.v", "-test.parallel=8", "-test.timeout="+s.timeout.String(), "-test.skip="+omitPattern(exceptions))
 	if only != "" {
-		cmd.Args = append(cmd.Args, "-test.run=^"+only+"$")
-		maps.DeleteFunc(exceptions, func(name string, _ outcome) bool { return topLevel(name) != only })
+		pattern := regexp.MustCompile("^(" + only + ")$")
+		cmd.Args = append(cmd.Args, "-test.run="+pattern.String())
+		maps.DeleteFunc(exceptions, func(name string, _ outcome) bool { return !pattern.MatchString(topLevel(name)) })
 	}
 	cmd.Dir = os.Getenv(dirVar)
 	cmd.Env = append(cmd.Env, s.serve(t, only)...)
@@ -151,7 +185,12 @@ func topLevel(test string) string {
 }
 
 func tally(results map[string]outcome) string {
-	tests, subtests := map[outcome]int{}, map[outcome]int{}
+	tests, subtests := count(results)
+	return fmt.Sprintf("tests: %v, subtests: %v", tests, subtests)
+}
+
+func count(results map[string]outcome) (tests, subtests map[outcome]int) {
+	tests, subtests = map[outcome]int{}, map[outcome]int{}
 	for name, result := range results {
 		if name == topLevel(name) {
 			tests[result]++
@@ -159,5 +198,5 @@ func tally(results map[string]outcome) string {
 			subtests[result]++
 		}
 	}
-	return fmt.Sprintf("tests: %v, subtests: %v", tests, subtests)
+	return tests, subtests
 }

@@ -36,6 +36,13 @@ func output(t *testing.T, cmd *exec.Cmd, input string) string {
 	return string(out)
 }
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func bounded(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), toolTimeout)
 	t.Cleanup(cancel)
@@ -45,14 +52,18 @@ func bounded(t *testing.T) context.Context {
 // needDebian installs a package if its program is missing and we may.
 func needDebian(t *testing.T, program string) {
 	t.Helper()
-	if _, err := exec.LookPath(program); err == nil {
-		return
+	if _, err := exec.LookPath(program); err != nil {
+		installDebian(t, program)
 	}
+}
+
+func installDebian(t *testing.T, pkg string) {
+	t.Helper()
 	if _, err := exec.LookPath("apt-get"); err != nil || os.Geteuid() != 0 {
-		t.Fatalf("install %s, then run this again", program)
+		t.Fatalf("install %s, then run this again", pkg)
 	}
 	output(t, harness.Command(bounded(t), "apt-get", "update", "-qq"), "")
-	output(t, harness.Command(bounded(t), "apt-get", "install", "-y", "-qq", program), "")
+	output(t, harness.Command(bounded(t), "apt-get", "install", "-y", "-qq", pkg), "")
 }
 
 // keyedLines returns lines of "key:value", in sorted order.

@@ -21,7 +21,6 @@ const (
 	APIs         Table = "apis"
 	Features     Table = "features"
 	Clients      Table = "clients"
-	Scenarios    Table = "scenarios"
 	Applications Table = "applications"
 	Suites       Table = "suites"
 	Exceptions   Table = "exceptions"
