@@ -55,12 +55,17 @@ func (g *Gateway) CompactionStatus(t *catalog.Topic, partition int32) (Task, err
 	return task, nil
 }
 
-// compactionHold is the offset from which a subscription needs every record.
+// compactionHold is the offset from which a subscription needs every record, or
+// from which some may yet be aborted.
 func compactionHold(j job) id.Offset {
-	if j.partition == nil {
-		return managedlog.NoHold
+	hold := managedlog.NoHold
+	if _, end := j.held.log.Bounds(); j.held.log.Stable() < end {
+		hold = j.held.log.Stable()
 	}
-	return j.partition.Subscriptions().CompactionHold()
+	if j.partition == nil {
+		return hold
+	}
+	return min(hold, j.partition.Subscriptions().CompactionHold())
 }
 
 func compactionDue(j job, now time.Time) time.Time {
@@ -74,7 +79,7 @@ func compactionDue(j job, now time.Time) time.Time {
 	}
 	// A hold moves unannounced, but hardly without a consumer.
 	again := now.Add(holdPause)
-	if j.partition.Idle() {
+	if j.partition != nil && j.partition.Idle() && len(j.held.log.OpenTxns()) == 0 {
 		again = now.Add(idleTime)
 	}
 	unheld := compact.Due(j.held.log, j.topic.Policy, managedlog.NoHold, now)
@@ -93,8 +98,8 @@ func (g *Gateway) runCompaction(ctx context.Context, j job) (err error) {
 			w.update(compacting, func(r *request) { r.DoneBytes, r.TotalBytes = done, total })
 		}
 	}
-	// The end is a hold too, for a subscription that is made while the round runs.
-	_, end := j.held.log.Bounds()
+	// The stable end is a hold too, for a subscription that is made while the round runs.
+	end := j.held.log.Stable()
 	if j.partition, err = g.subscribed(ctx, j.topic, j.name, j.held); err != nil {
 		return err
 	}

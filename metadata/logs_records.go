@@ -70,6 +70,7 @@ type Ledger struct {
 	MaxTimestamp int64       `json:"maxTimestamp,omitempty"`
 	LastAppend   int64       `json:"lastAppend,omitempty"`
 	LastDue      int64       `json:"lastDue,omitempty"` // of its delayed batches
+	Aborts       int         `json:"aborts,omitempty"`  // how many abort markers it holds
 	// SealedAt is kept when a ledger is rewritten, so that its way to colder tiers does not start again.
 	SealedAt int64 `json:"sealedAt,omitempty"`
 	// LastEpoch is set if it stands for ledgers of which Epoch is only the first's.

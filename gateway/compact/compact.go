@@ -13,6 +13,7 @@
 //  3. A tombstone stays while a batch before it may hide a value of its key.
 //  4. The chunks of a message go in one rewrite, or stay.
 //  5. No batch that reaches past the hold is changed, or causes a change.
+//  6. An aborted record replaces nothing, and goes before its marker does.
 package compact
 
 import (
@@ -66,7 +67,8 @@ func New(cfg Config) *Compactor {
 // Round says how to compact a log once.
 type Round struct {
 	Policy catalog.Policy
-	// Hold is the first offset that somebody has yet to read as it was written.
+	// Hold is the first offset that somebody has yet to read as it was written. It
+	// must not be past the log's stable offset.
 	Hold id.Offset
 	// Forced compacts all that the hold and the minimum lag allow, whatever the
 	// policy and the dirty ratio.

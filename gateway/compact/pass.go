@@ -147,6 +147,9 @@ func (p *pass) clean(ctx context.Context) error {
 			if b.End() <= from || b.Base >= to || b.End() > p.Hold {
 				return b, true, nil
 			}
+			if p.discards(&b) {
+				return record.Batch{}, false, nil
+			}
 			kept, keep := sieve.Filter(b, func(k *record.Keyed) bool {
 				if p.removes(k) {
 					removed++
@@ -170,6 +173,10 @@ func (p *pass) survey(ctx context.Context, l *layout, from, to id.Offset) (opaqu
 	chunks := newChunked()
 	err = p.scan(ctx, from, to, func(b record.Batch) error {
 		if b.End() > p.Hold {
+			return nil
+		}
+		if p.discards(&b) {
+			l.remove(b.Base, int64(len(b.Payload)))
 			return nil
 		}
 		var kept, removed int
@@ -215,6 +222,12 @@ func (p *pass) survey(ctx context.Context, l *layout, from, to id.Offset) (opaqu
 		}
 	}
 	return p.hidden != managedlog.NoHold || len(chunks.all) > 0, nil
+}
+
+// discards reports whether a batch goes whole: it was aborted, or it is a marker
+// that an earlier pass went by, and so has no aborted batch left before it.
+func (p *pass) discards(b *record.Batch) bool {
+	return b.Aborted || b.Marker != 0 && b.End() <= p.state.Clean
 }
 
 func (p *pass) removes(k *record.Keyed) bool {

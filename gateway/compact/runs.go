@@ -111,7 +111,11 @@ func (l *layout) changed(s stretch) bool {
 // fits reports whether several ledgers may become one of so many bytes.
 func (l *layout) fits(s stretch, kept int64) bool {
 	first, last := &l.ledgers[s.from], &l.ledgers[s.to-1]
-	return s.to-s.from <= managedlog.MaxRun && first.Archived() == last.Archived() &&
+	aborts := 0
+	for i := s.from; i < s.to; i++ {
+		aborts += l.ledgers[i].Aborts
+	}
+	return aborts <= managedlog.MaxAborts && s.to-s.from <= managedlog.MaxRun && first.Archived() == last.Archived() &&
 		kept <= l.maxBytes && last.LastAppend-first.Created <= l.maxSpanMs
 }
 

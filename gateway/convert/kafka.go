@@ -27,6 +27,8 @@ type KafkaRead struct {
 	MaxBytes int
 	// AtLeastOne lets the first batch exceed MaxBytes.
 	AtLeastOne bool
+	// Committed leaves out aborted Pulsar batches, which Kafka's clients cannot tell from others.
+	Committed bool
 }
 
 // KafkaBatches is batches of the Kafka format, valid until Release.
@@ -57,7 +59,7 @@ func (c *Converter) Kafka(ctx context.Context, read KafkaRead) (out KafkaBatches
 	fits := func(size int) bool { return out.Bytes+size <= read.MaxBytes || read.AtLeastOne && len(out.List) == 0 }
 	var (
 		m       record.PulsarMessage
-		skipped int // early chunks
+		skipped int // early chunks and aborted batches
 	)
 	for _, b := range read.Batches {
 		if b.Format == record.Kafka {
@@ -70,7 +72,7 @@ func (c *Converter) Kafka(ctx context.Context, read KafkaRead) (out KafkaBatches
 		if b.Format != record.Pulsar || m.Open(b.Payload) != nil {
 			m = record.PulsarMessage{}
 		}
-		if m.EarlyChunk() {
+		if m.EarlyChunk() || read.Committed && b.Aborted {
 			skipped++
 			continue
 		}

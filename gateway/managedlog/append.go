@@ -54,7 +54,7 @@ func (l *Log) appendLocked(b record.Batch, done func(Appended, error)) (finished
 		}
 		return l.await(base, w)
 	}
-	if err := cmp.Or(l.admit(metadata.WriteLocal, &b), l.restriction, misordered); err != nil {
+	if err := cmp.Or(l.admit(metadata.WriteLocal, &b), l.restriction, misordered, l.admitted.check(&b.Header)); err != nil {
 		return nil, err
 	}
 	b.Base, b.AppendTime = l.next, time.Now().UnixMilli()
@@ -139,11 +139,9 @@ func (l *Log) LastSequence(name string) int64 {
 
 // admit says why a write, of a batch if b is not nil, cannot be taken now.
 func (l *Log) admit(mode metadata.WriteMode, b *record.Batch) error {
-	switch {
-	case l.ctx.Err() != nil:
-		return l.closedError()
-	case l.refusal != nil:
-		return l.refusal
+	switch err := l.serving(); {
+	case err != nil:
+		return err
 	case l.policy.Mode == metadata.WriteTerminated:
 		return ErrTerminated
 	case l.policy.Mode != mode:
@@ -154,6 +152,21 @@ func (l *Log) admit(mode metadata.WriteMode, b *record.Batch) error {
 		return fmt.Errorf("%w: a producer's name of %d bytes, of at most %d", ErrTooLarge, len(b.Producer.Name), record.MaxProducerName)
 	case b != nil && b.Count < 1:
 		return fmt.Errorf("%w: a batch of %d offsets", ErrOutOfRange, b.Count)
+	}
+	return l.room()
+}
+
+// serving says why the log takes no more writes, if it does not.
+func (l *Log) serving() error {
+	if l.ctx.Err() != nil {
+		return l.closedError()
+	}
+	return l.refusal
+}
+
+// room says why a write could go nowhere now, if it could not.
+func (l *Log) room() error {
+	switch {
 	case l.queued >= maxQueuedBytes || len(l.queue) >= maxQueuedEntries:
 		return ErrBusy
 	case l.open == nil:
@@ -172,6 +185,7 @@ func modeName(mode metadata.WriteMode) string {
 
 func (l *Log) accept(b record.Batch, done func(Appended, error)) {
 	l.producers.accept(&b.Header)
+	l.admitted.accept(&b.Header)
 	e := l.waitingEntry(len(b.Payload) + len(b.Producer.Name))
 	if b.Format == record.Pulsar || b.Format == record.Thinned {
 		b.Epoch = l.cfg.Epoch

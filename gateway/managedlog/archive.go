@@ -106,6 +106,7 @@ func sum(run []metadata.Ledger) metadata.Ledger {
 	}
 	for i := range run {
 		whole.Bytes += run[i].Bytes
+		whole.Aborts += run[i].Aborts
 		whole.LastEpoch = max(whole.LastEpoch, run[i].Epoch, run[i].LastEpoch)
 		whole.MaxTimestamp = max(whole.MaxTimestamp, run[i].MaxTimestamp)
 		whole.LastAppend, whole.LastDue = max(whole.LastAppend, run[i].LastAppend), max(whole.LastDue, run[i].LastDue)

@@ -1,10 +1,12 @@
 package managedlog
 
 import (
+	"cmp"
 	"encoding/binary"
 	"maps"
 	"slices"
 
+	"sluice/gateway/record"
 	"sluice/internal/id"
 )
 
@@ -52,14 +54,62 @@ func (c *checkpoint) encode() []byte {
 			b = put(put(put(b, batch.sequence), batch.count), batch.base)
 		}
 	}
+	return s.outcomes.appendTo(b)
+}
+
+func (o *outcomes) any() bool { return len(o.open)+len(o.aborted) > 0 }
+
+// appendTo writes nothing if there is nothing to tell.
+func (o *outcomes) appendTo(b []byte) []byte {
+	if !o.any() {
+		return b
+	}
+	b = put(b, len(o.open))
+	for _, t := range o.open {
+		producer := id.Producer(-1)
+		if t.Producer.Idempotent {
+			producer = t.Producer.ID
+		}
+		b = put(put(put(append(b, t.ID[:]...), t.First), producer), t.Producer.Epoch)
+	}
+	b = put(b, len(o.aborted))
+	var last id.Offset
+	for _, txn := range slices.SortedFunc(maps.Keys(o.aborted), func(x, y id.Txn) int { return cmp.Compare(o.aborted[x].marker, o.aborted[y].marker) }) {
+		a := o.aborted[txn]
+		b, last = put(put(append(b, txn[:]...), a.marker-last), a.marker-a.first), a.marker
+	}
 	return b
+}
+
+func decodeOutcomes(d *decoder) (o outcomes) {
+	if len(d.rest) == 0 {
+		return o
+	}
+	for range d.count() {
+		var t OpenTxn
+		d.fill(t.ID[:])
+		t.First = get[id.Offset](d)
+		if producer, epoch := get[id.Producer](d), get[int16](d); producer >= 0 {
+			t.Producer = record.Producer{Idempotent: true, ID: producer, Epoch: epoch}
+		}
+		o.open = append(o.open, t)
+	}
+	var marker id.Offset
+	for range d.count() {
+		h := record.Header{Marker: record.Abort}
+		d.fill(h.Txn[:])
+		marker += get[id.Offset](d)
+		h.Base, h.TxnStart = marker, marker-get[id.Offset](d)
+		o.noteAbort(&h)
+	}
+	return o
 }
 
 // entry returns the checkpoint as the given entry of its ledger, trailer and all.
 func (c *checkpoint) entry(at id.Entry) *entry {
 	body := c.encode()
 	e := newEntry(c.summary.end, len(body))
-	e.size, e.checkpoint = len(body), at
+	e.size, e.checkpoint, e.withTxns = len(body), at, c.summary.any()
 	e.data.B = e.appendTo(append(e.data.B, body...), c.summary.ledger, at)
 	return e
 }
@@ -103,5 +153,6 @@ func parseCheckpoint(ledger id.Ledger, data []byte) (checkpoint, error) {
 		}
 		c.producers[name] = &producer{accepted: w, confirmed: w, lastAppend: lastAppend}
 	}
+	s.outcomes = decodeOutcomes(d)
 	return c, d.finish()
 }

@@ -28,6 +28,9 @@ func TestEveryFieldOfAHeaderIsStoredWithinItsRoom(t *testing.T) {
 			} else if b.Producer = (record.Producer{}); p.Name != "" {
 				b.Producer = record.Producer{Name: p.Name, Sequence: p.Sequence, LastSequence: p.LastSequence}
 			}
+			if b.Marker %= record.Commit + 1; b.Marker == 0 {
+				b.TxnStart = 0
+			}
 			e.add(b)
 		}
 		e.checkpoint = 3
@@ -70,7 +73,7 @@ func TestTrailerIsCheckedWithoutItsPayload(t *testing.T) {
 func TestNewerEntryIsRefusedByName(t *testing.T) {
 	data := sampleEntry()
 	data[len(data)-1]++
-	if _, err := parseTrailer(9, 5, data); err == nil || !strings.Contains(err.Error(), "format version 2") {
+	if _, err := parseTrailer(9, 5, data); err == nil || !strings.Contains(err.Error(), "format version 3") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -108,6 +111,9 @@ func (ps producers) store(h *record.Header) {
 func FuzzCheckpoint(f *testing.F) {
 	c := checkpoint{summary: newSummary(&metadata.Ledger{ID: 9, FirstOffset: 4}), producers: producers{}}
 	c.producers.store(header(1, 2, 3, 4, 5))
+	f.Add(c.encode())
+	c.summary.outcomes.add(&record.Header{Base: 5, Txn: id.Txn{1}, Producer: record.Producer{Idempotent: true, ID: 1}})
+	c.summary.outcomes.add(&record.Header{Base: 9, Txn: id.Txn{2}, Marker: record.Abort, TxnStart: 7})
 	f.Add(c.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c, err := parseCheckpoint(9, data)

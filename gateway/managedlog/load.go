@@ -75,6 +75,10 @@ func (l *Log) load() error {
 		l.end, l.producers = last.summary.end, last.producers
 		l.producers.expire(l.env.ProducerExpiry)
 		l.keepSummary(last.summary)
+		l.txns = &last.summary.outcomes
+		for _, t := range l.txns.open {
+			l.admitted.put(t)
+		}
 	}
 	l.next = l.end
 	return nil

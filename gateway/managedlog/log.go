@@ -106,6 +106,8 @@ type Log struct {
 	end         id.Offset // after the last confirmed record
 	next        id.Offset // after the last accepted record
 	producers   producers
+	txns        *outcomes // of the last ledger, whose open ones are the log's
+	admitted    admitted
 	queue       []*entry // accepted and not confirmed, in order
 	queued      int      // bytes of batches in queue
 	open        *openLedger
@@ -126,7 +128,7 @@ type Log struct {
 // Open starts to load a log. Whoever opens it must Close or Abandon it.
 func Open(env *Env, cfg Config) *Log {
 	l := &Log{
-		env: env, cfg: cfg, policy: cfg.Policy,
+		env: env, cfg: cfg, policy: cfg.Policy, txns: new(outcomes),
 		loaded: make(chan struct{}), turn: make(chan struct{}, 1), chore: make(chan struct{}, 1),
 	}
 	l.ctx, l.cancel = context.WithCancelCause(cfg.Owner.Context())

@@ -57,10 +57,11 @@ func mergeable(ledgers []metadata.Ledger, clean id.Offset, policy Policy) (n int
 	first := &ledgers[0]
 	limit, span := policy.mergeLimits()
 	var total, largest int64
+	var aborts int
 	for i := range ledgers[:min(len(ledgers), MaxRun)] {
 		r := &ledgers[i]
-		total, largest = total+r.Bytes, max(largest, r.Bytes)
-		if !r.Sealed || r.Object != nil || total > limit || first.FirstOffset < clean && r.EndOffset > clean ||
+		total, largest, aborts = total+r.Bytes, max(largest, r.Bytes), aborts+r.Aborts
+		if !r.Sealed || r.Object != nil || total > limit || aborts > MaxAborts || first.FirstOffset < clean && r.EndOffset > clean ||
 			r.LastAppend-first.Created > span.Milliseconds() {
 			break
 		}

@@ -109,7 +109,7 @@ func (ps producers) check(h *record.Header) (base id.Offset, duplicate bool, err
 
 func (ps producers) accept(h *record.Header) {
 	key, deduplicated := keyOf(&h.Producer)
-	if !deduplicated {
+	if !deduplicated || h.Marker != 0 {
 		return
 	}
 	p := ps[key]
@@ -125,7 +125,7 @@ func (ps producers) accept(h *record.Header) {
 
 // confirm notes that an accepted batch is confirmed.
 func (ps producers) confirm(h *record.Header) {
-	if key, deduplicated := keyOf(&h.Producer); deduplicated {
+	if key, deduplicated := keyOf(&h.Producer); deduplicated && h.Marker == 0 {
 		p := ps[key]
 		p.confirmed.add(h)
 		p.lastAppend = h.AppendTime
@@ -140,6 +140,40 @@ func (ps producers) forgetOldest(n int) {
 	for _, p := range ids[:min(n, len(ids))] {
 		delete(ps, p)
 	}
+}
+
+// ProducerState is what a log knows of an idempotent producer.
+type ProducerState struct {
+	// Producer has the sequence of its last record, or -1 if that is forgotten.
+	record.Producer
+	LastAppend int64
+	// TxnStart is the first offset of its open transaction, or -1.
+	TxnStart id.Offset
+}
+
+// Producers lists the idempotent producers, in order of id.
+func (l *Log) Producers() []ProducerState {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	states := map[id.Producer]ProducerState{}
+	for key, p := range l.producers {
+		if w := &p.confirmed; key.name == "" && w.len > 0 {
+			last := w.batches[w.len-1]
+			producer := record.Producer{Idempotent: true, ID: key.id, Epoch: w.epoch, Sequence: (last.sequence + int64(last.count) - 1) & math.MaxInt32}
+			states[key.id] = ProducerState{Producer: producer, LastAppend: p.lastAppend, TxnStart: -1}
+		}
+	}
+	for _, t := range l.txns.open {
+		if t.Producer.Idempotent {
+			state, known := states[t.Producer.ID]
+			if !known {
+				state.Producer, state.Sequence = t.Producer, -1
+			}
+			state.TxnStart = t.First
+			states[state.ID] = state
+		}
+	}
+	return slices.SortedFunc(maps.Values(states), func(a, b ProducerState) int { return cmp.Compare(a.ID, b.ID) })
 }
 
 // expire forgets the producers that have been silent for a span.

@@ -27,9 +27,10 @@ const (
 type Batches struct {
 	List  []record.Batch
 	Bytes int
-	// Start and End are the log's bounds when the read began.
-	Start, End id.Offset
-	held       []*buffers.Buffer
+	// Start and End are the log's bounds when the read began, and Stable its stable offset.
+	Start, End, Stable id.Offset
+	held               []*buffers.Buffer
+	moves              uint64 // the log's, before List was read
 }
 
 // Release gives up the payloads.
@@ -37,7 +38,7 @@ func (b *Batches) Release() {
 	for _, buffer := range b.held {
 		buffer.Release()
 	}
-	b.List, b.held = nil, nil
+	b.List, b.Bytes, b.held = nil, 0, nil
 }
 
 // take adds the batches that reach from and fit, and reports whether more may follow.
@@ -60,12 +61,16 @@ func (b *Batches) take(batches []record.Batch, from id.Offset, maxBytes int) boo
 func (l *Log) ReadCached(from id.Offset, maxBytes int) (b Batches, ok bool) {
 	l.mu.Lock()
 	l.lastRead = time.Now()
-	b = Batches{Start: l.meta.Start, End: l.end}
+	b = Batches{Start: l.meta.Start, End: l.end, Stable: l.stable(), moves: l.moves}
 	l.mu.Unlock()
 	if l.ctx.Err() != nil || from < b.Start || from > b.End {
 		return b, false
 	}
 	ok = from == b.End || l.env.Cache.read(&l.tail, from, maxBytes, &b)
+	if ok && l.judgeRead(&b, l.summaryAtHand) != nil {
+		b.Release()
+		return b, false
+	}
 	l.meter.count(&l.meter.read, b.Bytes)
 	return b, ok
 }
@@ -90,7 +95,7 @@ func (l *Log) Read(ctx context.Context, from id.Offset, maxBytes int) (Batches, 
 		b.Start, _ = l.Bounds()
 		if trimmed := l.checkRange(from, b.Start, b.End); trimmed != nil {
 			b.Release()
-			return Batches{Start: b.Start, End: b.End}, trimmed
+			return b, trimmed
 		}
 	}
 	l.meter.count(&l.meter.read, b.Bytes)
@@ -127,13 +132,12 @@ func (l *Log) checkRange(offset, start, end id.Offset) error {
 // readLedger reads from the one ledger that covers an offset. If it finds no
 // batch there, it returns that ledger's end.
 func (l *Log) readLedger(ctx context.Context, from id.Offset, maxBytes int, out *Batches) (id.Offset, error) {
-	ledgers, err := l.tierOf(ctx, from)
+	l.mu.Lock()
+	out.moves = l.moves
+	l.mu.Unlock()
+	ledgers, i, err := l.ledgerAt(ctx, from)
 	if err != nil {
 		return 0, err
-	}
-	i := covering(ledgers, from)
-	if i == len(ledgers) {
-		return 0, fmt.Errorf("no ledger of log %s holds offset %d", l.cfg.ID, from)
 	}
 	s, err := l.summaryOf(ctx, &ledgers[i])
 	if err != nil {
@@ -177,7 +181,20 @@ func (l *Log) readLedger(ctx context.Context, from id.Offset, maxBytes int, out 
 	l.mu.Lock()
 	s.remember(first, stopped)
 	l.mu.Unlock()
+	if err := l.judgeRead(out, l.summaries(ctx)); err != nil {
+		out.Release()
+		return 0, err
+	}
 	return end, nil
+}
+
+// ledgerAt returns the ledgers of the tier that covers an offset, and which of them does.
+func (l *Log) ledgerAt(ctx context.Context, offset id.Offset) (ledgers []metadata.Ledger, i int, err error) {
+	ledgers, err = l.tierOf(ctx, offset)
+	if i = covering(ledgers, offset); err == nil && i == len(ledgers) {
+		err = fmt.Errorf("no ledger of log %s holds offset %d", l.cfg.ID, offset)
+	}
+	return ledgers, i, err
 }
 
 // covering returns the position of the first ledger that ends after an offset, or is open.

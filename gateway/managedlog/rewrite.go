@@ -26,7 +26,7 @@ func (l *Log) Scan(ctx context.Context, from, to id.Offset, visit func(record.Ba
 		if from = max(from, start); from >= min(to, end) {
 			return nil
 		}
-		read := Batches{End: min(to, end)}
+		read := Batches{End: min(to, end), Stable: l.Stable()}
 		var next id.Offset
 		err := l.steadily(ctx, func() (err error) {
 			next, err = l.readLedger(ctx, from, copyBytes, &read)
@@ -122,6 +122,7 @@ func (l *Log) rewrite(ctx context.Context, run []metadata.Ledger, warm bool, edi
 // copyRun writes the new ledger and completes its record.
 func (l *Log) copyRun(ctx context.Context, run []metadata.Ledger, edit Edit, out *metadata.Ledger, to sink) error {
 	// Should the new ledger be the log's last, it must know the producers as the old one did.
+	// Readers also need the transactions that were open at its end.
 	last, err := l.replay(ctx, &run[len(run)-1])
 	if err != nil {
 		return err
@@ -132,12 +133,14 @@ func (l *Log) copyRun(ctx context.Context, run []metadata.Ledger, edit Edit, out
 		return err
 	}
 	start, _ := l.Bounds()
+	stable, summaries := l.Stable(), l.summaries(ctx)
 	for i := range run {
 		err := l.walk(ctx, &run[i], 0, run[i].LastEntry, copyBytes, func(_ []byte, t *trailer) (bool, error) {
+			t.batches = slices.DeleteFunc(t.batches, func(b record.Batch) bool { return b.End() <= start })
+			if err := l.judge(t.batches, stable, summaries); err != nil {
+				return true, err
+			}
 			for _, b := range t.batches {
-				if b.End() <= start {
-					continue
-				}
 				kept, keep, err := edit(b)
 				if err == nil && keep {
 					err = p.add(ctx, kept, &b.Header)
@@ -156,7 +159,7 @@ func (l *Log) copyRun(ctx context.Context, run []metadata.Ledger, edit Edit, out
 	if err := p.flush(ctx); err != nil {
 		return err
 	}
-	p.state.producers = last.producers
+	p.state.producers, p.state.summary.open = last.producers, last.summary.open
 	if err := p.checkpoint(ctx); err != nil {
 		return err
 	}
@@ -234,6 +237,7 @@ func (p *packer) flush(ctx context.Context) error {
 	p.entry = nil
 	e.data.B = e.appendTo(e.data.B, s.ledger, s.last+1)
 	s.add(&e.trailer)
+	s.open = nil // their markers may have been compacted away
 	return p.to.add(ctx, e.data)
 }
 

@@ -31,7 +31,7 @@ func (l *Log) rollDue() bool {
 	if status.Stuck || status.Fenced {
 		return true
 	}
-	full := o.sentBytes >= l.policy.LedgerMaxBytes
+	full := o.sentBytes >= l.policy.LedgerMaxBytes || len(o.summary.aborted) >= rollAborts
 	if !full && status.Degraded == nil {
 		return false
 	}

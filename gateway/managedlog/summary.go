@@ -25,6 +25,7 @@ type summary struct {
 	maxTime    int64 // the largest timestamp, or -1
 	lastAppend int64 // 0 with no batch
 	lastDue    int64 // the latest DeliverAt
+	outcomes
 
 	points    []point
 	thinnings int
@@ -71,6 +72,7 @@ func (s *summary) add(t *trailer) {
 		s.maxTime = max(s.maxTime, t.batches[i].MaxTimestamp)
 		s.lastAppend = max(s.lastAppend, t.batches[i].AppendTime)
 		s.lastDue = max(s.lastDue, t.batches[i].DeliverAt)
+		s.outcomes.add(&t.batches[i].Header)
 	}
 }
 
@@ -139,6 +141,6 @@ func (s *summary) remember(began id.Entry, stopped point) {
 
 // describe completes a sealed ledger's record.
 func (s *summary) describe(sealed *metadata.Ledger) {
-	sealed.EndOffset, sealed.Bytes = s.end, s.bytes
+	sealed.EndOffset, sealed.Bytes, sealed.Aborts = s.end, s.bytes, len(s.aborted)
 	sealed.MaxTimestamp, sealed.LastAppend, sealed.LastDue = s.maxTime, s.lastAppend, s.lastDue
 }

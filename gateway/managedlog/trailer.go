@@ -11,12 +11,14 @@ import (
 )
 
 const (
-	formatVersion = 1
+	// An entry has the lowest version that can hold it. Version 2 adds transactions.
+	plainVersion  = 1
+	formatVersion = 2
 	footerBytes   = 4 + 4 + 1
 
 	// The most that a trailer takes: its own fields and footer, and each header.
 	maxTrailerBytes = 5*binary.MaxVarintLen64 + footerBytes
-	maxHeaderBytes  = 2 + 14*binary.MaxVarintLen64 + 16 + 8 + 16 // without a producer's name
+	maxHeaderBytes  = 3 + 15*binary.MaxVarintLen64 + 16 + 8 + 16 // without a producer's name
 )
 
 // Flags that say which parts of a batch's header follow.
@@ -27,6 +29,7 @@ const (
 	hasName
 	hasDelay
 	hasEpoch
+	isMarker
 	knownFlags = 1<<iota - 1
 )
 
@@ -40,6 +43,8 @@ type trailer struct {
 	first, end id.Offset
 	size       int // of the payloads together, or of the checkpoint
 	batches    []record.Batch
+	// withTxns says that the entry is a checkpoint that tells of transactions.
+	withTxns bool
 }
 
 // appendTo writes the trailer and footer of the named entry after b.
@@ -50,13 +55,20 @@ func (t *trailer) appendTo(b []byte, ledger id.Ledger, entry id.Entry) []byte {
 	b = put(b, t.end-t.first)
 	b = put(b, t.size)
 	b = put(b, len(t.batches))
+	version := byte(plainVersion)
+	if t.withTxns {
+		version = formatVersion
+	}
 	for i := range t.batches {
+		if t.batches[i].Txn != (id.Txn{}) {
+			version = formatVersion
+		}
 		b = put(b, len(t.batches[i].Payload))
 		b = appendHeader(b, &t.batches[i].Header, t.first)
 	}
 	b = binary.LittleEndian.AppendUint32(b, uint32(len(b)-start))
 	b = binary.LittleEndian.AppendUint32(b, protocol.Checksum(ledger, entry, b[start:]))
-	return append(b, formatVersion)
+	return append(b, version)
 }
 
 func appendHeader(b []byte, h *record.Header, first id.Offset) []byte {
@@ -91,6 +103,10 @@ func appendHeader(b []byte, h *record.Header, first id.Offset) []byte {
 		b[flags] |= hasEpoch
 		b = put(b, h.Epoch)
 	}
+	if h.Marker != 0 {
+		b[flags] |= isMarker
+		b = put(append(b, byte(h.Marker)), h.Base-h.TxnStart)
+	}
 	return b
 }
 
@@ -109,8 +125,8 @@ func decodeTrailer(ledger id.Ledger, entry id.Entry, data []byte) (trailer, erro
 		return trailer{}, errMalformed
 	}
 	footer := len(data) - footerBytes
-	if version := data[len(data)-1]; version != formatVersion {
-		return trailer{}, fmt.Errorf("it has format version %d and this build reads %d: upgrade this node", version, formatVersion)
+	if version := data[len(data)-1]; version < plainVersion || version > formatVersion {
+		return trailer{}, fmt.Errorf("it has format version %d and this build reads up to %d: upgrade this node", version, formatVersion)
 	}
 	length := int64(binary.LittleEndian.Uint32(data[footer:]))
 	if length > int64(footer) {
@@ -171,6 +187,12 @@ func decodeHeader(d *decoder, first id.Offset) record.Header {
 	}
 	if flags&hasEpoch != 0 {
 		h.Epoch = get[id.Epoch](d)
+	}
+	if flags&isMarker != 0 {
+		h.Marker, h.TxnStart = record.Outcome(d.byte()), h.Base-get[id.Offset](d)
+		if h.Marker != record.Abort && h.Marker != record.Commit {
+			d.fail()
+		}
 	}
 	if flags&^knownFlags != 0 {
 		d.fail()

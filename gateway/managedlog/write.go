@@ -49,7 +49,8 @@ func (l *Log) inFlight() int {
 func (l *Log) begin(record *metadata.Ledger, predecessor id.Ledger, need ledger.Need) {
 	o := &openLedger{summary: newSummary(record), predecessor: predecessor, created: time.Now(), checkpoint: id.NoEntry}
 	o.writer = l.env.Ledgers.Write(*record, l.fence(), need, func() { l.writerChanged(o) })
-	l.open = o
+	o.summary.open = slices.Clone(l.txns.open)
+	l.open, l.txns = o, &o.summary.outcomes
 	l.sendCheckpoint(l.end)
 }
 
@@ -91,6 +92,7 @@ func (l *Log) sendCheckpoint(at id.Offset) {
 	body := state.encode()
 	e := newEntry(at, len(body))
 	e.data.B, e.size, e.isCheckpoint = append(e.data.B, body...), len(body), true
+	e.withTxns = o.summary.any()
 	l.queue = slices.Insert(l.queue, o.inFlight, e)
 	o.checkpoint, o.checkpointBytes = o.nextEntry(), len(body)
 	o.send(e)

@@ -22,6 +22,9 @@ func (f Format) Indivisible() bool { return f == Pulsar }
 type Batch struct {
 	Header
 	Payload []byte
+	// Aborted is set by a read, in a batch before the log's stable offset whose
+	// transaction was aborted.
+	Aborted bool
 }
 
 // Header is all that the log knows of a batch.
@@ -42,6 +45,10 @@ type Header struct {
 	Epoch    id.Epoch
 	Producer Producer
 	Txn      id.Txn
+	// Marker, if not 0, says that the batch holds no record and ends Txn.
+	Marker Outcome
+	// TxnStart is where Txn began in this log. Only markers and aborted batches have it.
+	TxnStart id.Offset
 	Origin   Origin
 }
 

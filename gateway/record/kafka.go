@@ -71,6 +71,8 @@ const (
 	logAppendTimeBit = 0x08
 	transactionalBit = 0x10
 	controlBit       = 0x20
+
+	producerBits = codecBits | transactionalBit // those that a client may set
 )
 
 const (

@@ -47,8 +47,8 @@ func Held(b Batch) int32 {
 
 // Keys visits a batch's records in order; each is valid during its call, which
 // must not block. It visits none and returns false if the batch may hold values
-// that cannot be told apart or trusted: it is encrypted as a batch, part of a
-// transaction, damaged, or of an unknown format. A control batch holds no values.
+// that cannot be told apart or trusted: it is encrypted as a batch, damaged, or of
+// an unknown format. A marker holds no values, nor does an aborted batch.
 func Keys(b Batch, visit func(*Keyed)) (readable bool) {
 	return walk(b, func(r *Reader) { visit(&r.keyed) })
 }
@@ -58,12 +58,8 @@ func walk(b Batch, visit func(*Reader)) (readable bool) {
 	if !b.intact() {
 		return false
 	}
-	var attributes int16
-	if b.Format == Kafka {
-		attributes = kafkaBatch(b.Payload).int16(attributesAt)
-	}
-	if control := attributes&controlBit != 0; control || attributes&transactionalBit != 0 || b.Txn != (id.Txn{}) {
-		return control
+	if b.Aborted || b.Format == Kafka && kafkaBatch(b.Payload).int16(attributesAt)&controlBit != 0 {
+		return true
 	}
 	r, err := Read(b)
 	if err != nil {

@@ -91,12 +91,12 @@ func (k kafkaBatch) checkHeader() error {
 	switch {
 	case attributes&controlBit != 0:
 		return fmt.Errorf("%w: a client may not write a control batch", ErrInvalid)
-	case attributes&transactionalBit != 0:
-		return fmt.Errorf("%w: transactions are not supported", ErrInvalid)
+	case attributes&transactionalBit != 0 && k.int64(producerIDAt) < 0:
+		return fmt.Errorf("%w: it is transactional and has no producer id", ErrInvalid)
 	case attributes&logAppendTimeBit != 0:
 		return fmt.Errorf("%w: a producer may not set the type to LogAppendTime", ErrTimestamp)
-	case attributes&^codecBits != 0:
-		return fmt.Errorf("%w: a producer may not set the attributes %#x", ErrInvalid, uint16(attributes&^codecBits))
+	case attributes&^producerBits != 0:
+		return fmt.Errorf("%w: a producer may not set the attributes %#x", ErrInvalid, uint16(attributes&^producerBits))
 	case k.int64(baseOffsetAt) != 0:
 		return fmt.Errorf("%w: its base offset is %d, not 0", ErrInvalid, k.int64(baseOffsetAt))
 	case count <= 0:

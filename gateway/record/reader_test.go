@@ -93,7 +93,7 @@ func TestKafkaCodecLosesNothingAndAgreesWithKmsg(t *testing.T) {
 
 		codecs := recordtest.Codecs()
 		payload := theirs.Compress(codecs[seed%uint64(len(codecs))]).Bytes()
-		if got := decode(t, Batch{Header{Format: Kafka, Count: int32(len(want))}, payload}); !reflect.DeepEqual(got, want) {
+		if got := decode(t, Batch{Header: Header{Format: Kafka, Count: int32(len(want))}, Payload: payload}); !reflect.DeepEqual(got, want) {
 			t.Fatalf("seed %d: got\n%+v, want\n%+v", seed, got, want)
 		}
 	}
@@ -167,7 +167,7 @@ func TestWhatCannotBeDecodedIsAccountedFor(t *testing.T) {
 		"Pulsar, bad count": {Pulsar, pulsarBatchOf(2).Bytes(), []Reason{u, u, u}},
 	} {
 		var got []Reason
-		for i, r := range decode(t, Batch{Header{Format: tc.format, Base: 10, Count: 3}, tc.payload}) {
+		for i, r := range decode(t, Batch{Header: Header{Format: tc.format, Base: 10, Count: 3}, Payload: tc.payload}) {
 			if got = append(got, r.Placeholder); r.Offset != id.Offset(10+i) || r.Placeholder != "" && (r.Value == nil || len(r.Value)+len(r.Properties) > 0) {
 				t.Errorf("%s: record %d is %+v", name, i, r)
 			}
@@ -185,7 +185,7 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Add(pulsarBatchOf(2).Bytes(), true)
 	f.Fuzz(func(t *testing.T, payload []byte, pulsar bool) {
-		b := Batch{Header{Format: Kafka, Count: 2}, payload}
+		b := Batch{Header: Header{Format: Kafka, Count: 2}, Payload: payload}
 		if pulsar {
 			b.Format = Pulsar
 		}

@@ -89,7 +89,7 @@ func TestKeysAreTheSameWhicheverProtocolWroteThem(t *testing.T) {
 		`0:"big"(u 0/2)`:      storedPulsar(t, outer("value", "big").Chunks("u", 2)[0]),
 		`0:"big"(u 1/2)`:      storedPulsar(t, outer("value", "big").Chunks("u", 2)[1]),
 		"":                    flagged(controlBit | transactionalBit),
-		"unreadable: txn":     flagged(transactionalBit),
+		`0:"v"`:               flagged(transactionalBit),
 		"unreadable: secret":  storedPulsar(t, pulsarBatchOf(2).With(proto{}.Text(metaKey, "key")).Encrypt()),
 		"unreadable: kafka":   damaged(flagged(0)),
 		"unreadable: pulsar":  damaged(storedPulsar(t, pulsarBatchOf(2))),

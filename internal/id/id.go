@@ -115,7 +115,14 @@ func nonZero() uint64 {
 
 func (c Cluster) String() string { return fmt.Sprintf("%016x", uint64(c)) }
 func (b Bookie) String() string  { return fmt.Sprintf("%016x", uint64(b)) }
+func (t Txn) String() string     { return hex.EncodeToString(t[:]) }
 func (t Topic) String() string   { return hex.EncodeToString(t[:]) }
+
+// MarshalText writes the id in hexadecimal.
+func (t Txn) MarshalText() ([]byte, error) { return Topic(t).MarshalText() }
+
+// UnmarshalText reads what MarshalText wrote.
+func (t *Txn) UnmarshalText(text []byte) error { return (*Topic)(t).UnmarshalText(text) }
 
 // MarshalText writes the id in hexadecimal.
 func (t Topic) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, t[:]), nil }
@@ -123,7 +130,7 @@ func (t Topic) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, t[:]
 // UnmarshalText reads what MarshalText wrote.
 func (t *Topic) UnmarshalText(text []byte) error {
 	if hex.DecodedLen(len(text)) != len(t) {
-		return fmt.Errorf("topic id %q is not %d hexadecimal digits", text, 2*len(t))
+		return fmt.Errorf("id %q is not %d hexadecimal digits", text, 2*len(t))
 	}
 	_, err := hex.Decode(t[:], text)
 	return err
