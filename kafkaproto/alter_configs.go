@@ -74,8 +74,10 @@ func (s *session) alter(ctx context.Context, r configResource, a alteration) err
 		return s.updateTopic(ctx, r.name, a.validateOnly, func(t *catalog.Topic) error { return s.editConfigs(&t.Overrides, a.applyToTopic) })
 	case kmsg.ConfigResourceTypeGroupConfig:
 		return s.alterGroup(ctx, r.name, a)
+	case kmsg.ConfigResourceTypeBroker:
+		return s.alterBroker(ctx, r.name, a)
 	default:
-		return refuse(kerr.InvalidRequest, "only the configs of topics and groups can be altered; a broker's come from the flags of its node")
+		return errNoConfigs
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 // apiVersions serves ApiVersions. Version 3 adds the client's name and the
-// cluster's features, of which we have none.
+// cluster's features.
 func (s *session) apiVersions(_ context.Context, req *kmsg.ApiVersionsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ApiVersionsResponse)
 	apis := s.server.apis
@@ -17,6 +17,7 @@ func (s *session) apiVersions(_ context.Context, req *kmsg.ApiVersionsRequest) k
 		resp.Version, resp.ErrorCode = 0, kerr.UnsupportedVersion.Code
 		apis = apiTable{self}
 	}
+	addFeatures(resp)
 	for _, a := range apis {
 		if a != nil {
 			resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: a.key.Int16(), MinVersion: a.min, MaxVersion: a.max})

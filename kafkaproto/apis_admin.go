@@ -15,5 +15,7 @@ func adminAPIs() []*api {
 		row(0, 0, (*session).listPartitionReassignments),
 		row(0, 1, (*session).listConfigResources),
 		row(0, 0, (*session).describeTopicPartitions),
+		row(1, 4, (*session).describeLogDirs),
+		row(0, 2, (*session).updateFeatures),
 	}
 }

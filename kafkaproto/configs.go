@@ -20,9 +20,31 @@ var replicaList = regexp.MustCompile(`^(\*|\d+:\d+(,\d+:\d+)*)?$`)
 // config is a setting as a client is told of it.
 type config struct {
 	*setting
-	value     string
-	source    kmsg.ConfigSource
-	inherited string // what value would be without the topic's own
+	value  string
+	source kmsg.ConfigSource
+	levels []synonym // each place that gives it a value, the one that counts first
+}
+
+type synonym = kmsg.DescribeConfigsResponseResourceConfigConfigSynonym
+
+// override gives c a value, which goes by name at its source.
+func (c *config) override(name, value string, source kmsg.ConfigSource) {
+	c.value, c.source = value, source
+	if name != "" {
+		c.levels = slices.Insert(c.levels, 0, synonym{Name: name, Value: &value, Source: source})
+	}
+}
+
+// defaults is what the topics of a namespace inherit.
+type defaults struct {
+	cluster, namespace catalog.Policy
+	set                metadata.Policies // on the namespace; not to be modified
+}
+
+func (s *session) defaults() *defaults {
+	topics := s.server.gateway.Catalog()
+	r, _ := topics.Namespace(s.namespace)
+	return &defaults{cluster: topics.Defaults(), namespace: topics.Inherited(s.namespace), set: r.Policies}
 }
 
 func findSetting(name string) (*setting, error) {
@@ -35,24 +57,27 @@ func findSetting(name string) (*setting, error) {
 }
 
 // topicConfigs describes every setting of a topic with the given overrides.
-func topicConfigs(overrides *metadata.Policies, inherited *catalog.Policy) []config {
+func (d *defaults) topicConfigs(overrides *metadata.Policies) []config {
 	configs := make([]config, len(settings))
-	overrides, inherited = new(overrides.Clone()), new(*inherited)
+	overrides, inherited := new(overrides.Clone()), d.namespace
 	unfoldCopying(overrides)
 	if overrides.CompactBytes != nil {
 		inherited.Compaction.Bytes = *overrides.CompactBytes // which bears on cleanup.policy
 	}
 	for i := range settings {
-		s := &settings[i]
-		c := config{setting: s, source: kmsg.ConfigSourceDefaultConfig, inherited: s.fallback}
-		if s.view != nil {
-			c.inherited = s.view.inherited(inherited)
+		s, c := &settings[i], &configs[i]
+		c.setting = s
+		if s.view == nil {
+			c.override(s.broker, s.fallback, kmsg.ConfigSourceDefaultConfig)
+		} else if value, set := s.get(&d.set); set && s.broker != "" {
+			c.override(s.broker, s.view.inherited(&d.cluster), kmsg.ConfigSourceDefaultConfig)
+			c.override(s.broker, value, kmsg.ConfigSourceDynamicDefaultBrokerConfig)
+		} else {
+			c.override(s.broker, s.view.inherited(&inherited), kmsg.ConfigSourceDefaultConfig)
 		}
-		c.value = c.inherited
 		if value, set := s.get(overrides); set {
-			c.value, c.source = value, kmsg.ConfigSourceDynamicTopicConfig
+			c.override(s.name, value, kmsg.ConfigSourceDynamicTopicConfig)
 		}
-		configs[i] = c
 	}
 	return configs
 }
@@ -78,8 +103,7 @@ func (s *session) editConfigs(p *metadata.Policies, edit func(*metadata.Policies
 		return refuse(kerr.InvalidConfig, "%s needs a cluster that was started with --offload-url", remoteEnable)
 	}
 	foldCopying(p)
-	inherited := s.server.gateway.Catalog().Inherited(s.namespace)
-	return checkLocalRetention(topicConfigs(p, &inherited))
+	return checkLocalRetention(s.defaults().topicConfigs(p))
 }
 
 // foldCopying makes the one policy of offload from the two configs that Kafka has

@@ -61,8 +61,7 @@ func TestTopicConfigsBecomePoliciesAndAreEnforced(t *testing.T) {
 }
 
 func TestWhatIsDescribedCanBeSetAgain(t *testing.T) {
-	inherited := catalog.DefaultPolicy()
-	for _, c := range topicConfigs(&metadata.Policies{}, &inherited) {
+	for _, c := range (&defaults{namespace: catalog.DefaultPolicy()}).topicConfigs(&metadata.Policies{}) {
 		var p metadata.Policies
 		if err := setConfig(&p, c.name, &c.value); err != nil {
 			t.Error(err)
@@ -146,8 +145,8 @@ func TestDescribingAndListingResources(t *testing.T) {
 	if len(got) != 1 || got[0].ReadOnly || got[0].ConfigType != kmsg.ConfigTypeLong || *got[0].ConfigSynonyms[1].Value != "604800000" {
 		t.Errorf("a topic's config: %+v", got)
 	}
-	got = c.describeConfigs(kmsg.ConfigResourceTypeBroker, "1", "message.max.bytes").Configs
-	if len(got) != 1 || !got[0].ReadOnly || *got[0].Value != "5242880" {
+	got = c.describeConfigs(kmsg.ConfigResourceTypeBroker, "1", "socket.request.max.bytes").Configs
+	if len(got) != 1 || !got[0].ReadOnly || *got[0].Value != "104857600" {
 		t.Errorf("a broker's config: %+v", got)
 	}
 	expectCode(t, "another broker", c.describeConfigs(kmsg.ConfigResourceTypeBroker, "2").ErrorCode, kerr.InvalidRequest)

@@ -24,14 +24,14 @@ func (s *session) createTopics(ctx context.Context, req *kmsg.CreateTopicsReques
 		})
 
 	resp := req.ResponseKind().(*kmsg.CreateTopicsResponse)
-	inherited := s.server.gateway.Catalog().Inherited(s.namespace)
+	defaults := s.defaults()
 	for i, t := range req.Topics {
 		out := kmsg.NewCreateTopicsResponseTopic()
 		out.Topic, out.ErrorCode, out.ErrorMessage = t.Topic, errorCode(errs[i]), errorMessage(errs[i])
 		out.Configs = []kmsg.CreateTopicsResponseTopicConfig{} // Java 3.6 throws on null
 		if errs[i] == nil {
 			out.TopicID, out.NumPartitions, out.ReplicationFactor = created[i].ID, created[i].Partitions, 1
-			for _, c := range topicConfigs(&created[i].Overrides, &inherited) {
+			for _, c := range defaults.topicConfigs(&created[i].Overrides) {
 				out.Configs = append(out.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.name, Value: &c.value, Source: int8(c.source)})
 			}
 		}

@@ -35,8 +35,7 @@ func TestDocsListEveryAPI(t *testing.T) {
 func TestDocsListEveryTopicConfig(t *testing.T) {
 	var table strings.Builder
 	table.WriteString("| Config | Default | Treatment | Notes |\n|---|---|---|---|\n")
-	inherited := catalog.DefaultPolicy()
-	for _, c := range topicConfigs(&metadata.Policies{}, &inherited) {
+	for _, c := range (&defaults{namespace: catalog.DefaultPolicy()}).topicConfigs(&metadata.Policies{}) {
 		treatment := "kept"
 		if c.view != nil || c.name == copyDisable {
 			treatment = "enforced"

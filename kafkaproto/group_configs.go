@@ -70,9 +70,10 @@ func groupConfigs(values map[string]string) []config {
 	var configs []config
 	for i := range groupSettings {
 		s := &groupSettings[i]
-		c := config{setting: s, value: s.fallback, source: kmsg.ConfigSourceDefaultConfig, inherited: s.fallback}
+		c := config{setting: s}
+		c.override(s.broker, s.fallback, kmsg.ConfigSourceDefaultConfig)
 		if value, set := values[s.name]; set {
-			c.value, c.source = value, kmsg.ConfigSourceGroupConfig
+			c.override(s.name, value, kmsg.ConfigSourceGroupConfig)
 		} else if s.internal {
 			continue
 		}

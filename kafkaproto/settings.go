@@ -24,6 +24,7 @@ type setting struct {
 	// words is what a string may be, unless valid is there to say.
 	words    []string
 	valid    func(string) bool
+	readOnly bool
 	internal bool // described only where it is set
 
 	// An enforced setting is a view of one of the topic's policies.

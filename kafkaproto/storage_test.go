@@ -157,7 +157,7 @@ func TestDisablingCopiesStopsOffloadAndCanBeUndone(t *testing.T) {
 
 func TestTopicThatPulsarCompactsIsDescribedAsCompacted(t *testing.T) {
 	inherited := catalog.DefaultPolicy()
-	configs := topicConfigs(&metadata.Policies{CompactBytes: new(int64(1))}, &inherited)
+	configs := (&defaults{namespace: inherited}).topicConfigs(&metadata.Policies{CompactBytes: new(int64(1))})
 	if c := configs[slices.IndexFunc(configs, func(c config) bool { return c.name == cleanupPolicy })]; c.value != "compact" {
 		t.Errorf("got %q", c.value)
 	}

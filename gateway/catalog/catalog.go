@@ -134,6 +134,9 @@ func sortByName(topics []*Topic) []*Topic {
 	return topics
 }
 
+// Defaults is the cluster's policy, which namespaces override.
+func (c *Catalog) Defaults() Policy { return c.cfg.Defaults }
+
 // Inherited is the policy of a topic in ns that overrides nothing.
 func (c *Catalog) Inherited(ns metadata.Namespace) Policy {
 	c.mu.RLock()

@@ -48,17 +48,32 @@ func (c *Catalog) CreateNamespace(ctx context.Context, r metadata.NamespaceRecor
 // UpdateNamespace changes a namespace's Policies or Properties. edit is used as Update uses its own.
 func (c *Catalog) UpdateNamespace(ctx context.Context, ns metadata.Namespace, edit func(*metadata.NamespaceRecord) error) error {
 	return c.changeNamespace(ctx, ns, func(r metadata.NamespaceRecord) error {
-		draft := metadata.NamespaceRecord{Name: ns, Policies: r.Policies.Clone(), Properties: cloneForEdit(r.Properties)}
-		if err := edit(&draft); err != nil {
-			return err
-		}
-		r.Policies, r.Properties = draft.Policies, draft.Properties
-		if err := cmp.Or(checkNamespace(r), c.checkOffload(r.Policies)); err != nil {
+		r, err := c.editedNamespace(r, edit)
+		if err != nil {
 			return err
 		}
 		owner, _ := c.Tenant(ns.Tenant) // if it is gone, so is r, and the write is refused
 		return c.cfg.Store.PutNamespace(ctx, owner, r)
 	})
+}
+
+// ValidateNamespaceUpdate returns the refusal that UpdateNamespace would, judging by the local view.
+func (c *Catalog) ValidateNamespaceUpdate(ns metadata.Namespace, edit func(*metadata.NamespaceRecord) error) error {
+	r, ok := c.Namespace(ns)
+	if !ok {
+		return fmt.Errorf("%w: %s", ErrNoNamespace, ns)
+	}
+	_, err := c.editedNamespace(r, edit)
+	return err
+}
+
+func (c *Catalog) editedNamespace(r metadata.NamespaceRecord, edit func(*metadata.NamespaceRecord) error) (metadata.NamespaceRecord, error) {
+	draft := metadata.NamespaceRecord{Name: r.Name, Policies: r.Policies.Clone(), Properties: cloneForEdit(r.Properties)}
+	if err := edit(&draft); err != nil {
+		return r, err
+	}
+	r.Policies, r.Properties = draft.Policies, draft.Properties
+	return r, cmp.Or(checkNamespace(r), c.checkOffload(r.Policies))
 }
 
 // DeleteNamespace deletes a namespace that has no topics. It refuses the default one with ErrReserved.

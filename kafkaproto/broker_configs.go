@@ -1,0 +1,182 @@
+package kafkaproto
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/gateway/offsets"
+	"sluice/metadata"
+)
+
+// A broker's configs are of three kinds:
+//   - The defaults of topics. Set for the whole cluster, they are the policies of the client's namespace.
+//   - Those that have no meaning here. They are kept by name among those policies,
+//     and for one broker by its id, a slash and the name.
+//   - Facts about a gateway, which are read-only.
+
+const forThreads = "A gateway has no pools of threads."
+
+// keptBrokerSettings is never modified. A test holds docs/kafka.md to it.
+var keptBrokerSettings = []setting{
+	keptLong("log.cleaner.backoff.ms", "15000", 0, "Compaction starts when it is due, without polling."),
+	keptInt("num.io.threads", "8", 1, math.MaxInt32, forThreads),
+	keptInt("num.network.threads", "3", 1, math.MaxInt32, forThreads),
+	keptInt("num.replica.fetchers", "1", 1, math.MaxInt32, forFollowers),
+	throttle("leader.replication.throttled.rate"),
+	throttle("follower.replication.throttled.rate"),
+	throttle("replica.alter.log.dirs.io.max.bytes.per.second"),
+}
+
+func throttle(name string) setting {
+	s := keptLong(name, longest, 0, "A reassignment copies nothing.")
+	s.internal = true
+	return s
+}
+
+func keptName(broker, name string) string {
+	if broker == "" {
+		return name
+	}
+	return broker + "/" + name
+}
+
+func (s *session) checkBroker(name string) error {
+	if self := strconv.Itoa(int(s.controller())); name != "" && name != self {
+		return refuse(kerr.InvalidRequest, "this is broker %s, not %.100q", self, name)
+	}
+	return nil
+}
+
+// brokerConfigs describes this gateway, or for the name "" what has been set for every broker.
+func (s *session) brokerConfigs(name string) ([]config, error) {
+	if err := s.checkBroker(name); err != nil {
+		return nil, err
+	}
+	defaults := s.defaults()
+	configs := s.gatewayFacts()
+	for _, c := range defaults.topicConfigs(&metadata.Policies{}) {
+		if c.broker != "" {
+			renamed := *c.setting
+			renamed.name, renamed.readOnly = c.broker, c.view == nil
+			c.setting = &renamed
+			configs = append(configs, c)
+		}
+	}
+	for i := range keptBrokerSettings {
+		kept := &keptBrokerSettings[i]
+		c := config{setting: kept}
+		c.override(kept.name, kept.fallback, kmsg.ConfigSourceDefaultConfig)
+		if value, set := defaults.set.Kafka[kept.name]; set {
+			c.override(kept.name, value, kmsg.ConfigSourceDynamicDefaultBrokerConfig)
+		}
+		if value, set := defaults.set.Kafka[keptName(name, kept.name)]; set && name != "" {
+			c.override(kept.name, value, kmsg.ConfigSourceDynamicBrokerConfig)
+		}
+		if !kept.internal || c.source != kmsg.ConfigSourceDefaultConfig {
+			configs = append(configs, c)
+		}
+	}
+	if name == "" {
+		configs = slices.DeleteFunc(configs, func(c config) bool { return c.source != kmsg.ConfigSourceDynamicDefaultBrokerConfig })
+	}
+	return configs, nil
+}
+
+// gatewayFacts is the rest of Kafka's broker configs that say something true of a gateway.
+func (s *session) gatewayFacts() []config {
+	var configs []config
+	add := func(name string, kind kmsg.ConfigType, value, doc string) {
+		c := config{setting: &setting{name: name, kind: kind, doc: doc, readOnly: true}}
+		c.override(name, value, kmsg.ConfigSourceStaticBrokerConfig)
+		configs = append(configs, c)
+	}
+	addInt := func(name string, value int64, doc string) {
+		add(name, kmsg.ConfigTypeInt, strconv.FormatInt(value, 10), doc)
+	}
+
+	topics, self := s.server.gateway.Catalog(), s.server.gateway.Slots().Self()
+	addInt("broker.id", int64(self.Node), "The gateway's node id.")
+	addInt("node.id", int64(self.Node), "The gateway's node id.")
+	add("advertised.listeners", kmsg.ConfigTypeList, "PLAINTEXT://"+self.KafkaAddr, "Where clients are told to connect.")
+	add("log.dirs", kmsg.ConfigTypeList, logDir, "Stands for the bookies. A gateway has no disk.")
+	add("auto.create.topics.enable", kmsg.ConfigTypeBoolean, strconv.FormatBool(topics.Inherited(s.namespace).AutoCreate.Allowed), "Whether asking for a topic makes it.")
+	addInt("num.partitions", int64(topics.DefaultPartitions()), "The partitions of a topic that does not say.")
+	addInt("default.replication.factor", 1, "A partition lists one replica, its owner. Its copies are on bookies.")
+	addInt("min.insync.replicas", 1, "A partition lists one replica. The cluster's ack quorum decides what is durable.")
+	add("delete.topic.enable", kmsg.ConfigTypeBoolean, "true", "Topics can be deleted.")
+	add("log.cleaner.enable", kmsg.ConfigTypeBoolean, "true", "Topics can be compacted.")
+	add("remote.log.storage.system.enable", kmsg.ConfigTypeBoolean, strconv.FormatBool(s.server.gateway.HasBucket()), "Whether the cluster has a bucket.")
+	addInt("max.connections", int64(s.server.maxConnections), "The most connections to this gateway.")
+	addInt("socket.request.max.bytes", maxProduceBytes, "The largest Produce.")
+	add("connections.max.idle.ms", kmsg.ConfigTypeLong, strconv.FormatInt(s.server.timeouts.idle.Milliseconds(), 10), "When an idle connection is closed.")
+	addInt("transaction.max.timeout.ms", 900_000, "The longest timeout that a transaction may ask for.")
+	addInt("transactional.id.expiration.ms", 604_800_000, "When an unused transactional id is forgotten.")
+	addInt("group.initial.rebalance.delay.ms", 0, "A new group forms at once.")
+	addInt("group.min.session.timeout.ms", 6000, "The shortest session timeout of a classic group.")
+	addInt("group.max.session.timeout.ms", 1_800_000, "The longest session timeout of a classic group.")
+	addInt("offset.metadata.max.bytes", offsets.MaxMetadata, "The most metadata in a commit.")
+	for _, g := range groupSettings {
+		if g.acts && g.broker != "" {
+			add(g.broker, g.kind, g.fallback, g.doc)
+		}
+	}
+	return configs
+}
+
+func (s *session) alterBroker(ctx context.Context, name string, a alteration) error {
+	if err := s.checkBroker(name); err != nil {
+		return err
+	}
+	edit := func(r *metadata.NamespaceRecord) error {
+		if a.replace {
+			clearBrokerConfigs(&r.Policies, name)
+		}
+		for _, c := range a.changes {
+			if err := changeBrokerConfig(&r.Policies, name, c); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if a.validateOnly {
+		return s.server.gateway.Catalog().ValidateNamespaceUpdate(s.namespace, edit)
+	}
+	return s.server.gateway.Catalog().UpdateNamespace(ctx, s.namespace, edit)
+}
+
+func clearBrokerConfigs(p *metadata.Policies, broker string) {
+	for _, kept := range keptBrokerSettings {
+		delete(p.Kafka, keptName(broker, kept.name))
+	}
+	for i := range settings {
+		if broker == "" && settings[i].broker != "" {
+			settings[i].unset(p)
+		}
+	}
+}
+
+// changeBrokerConfig refuses with INVALID_REQUEST, as Kafka does for a broker.
+func changeBrokerConfig(p *metadata.Policies, broker string, c configChange) error {
+	var target setting
+	if i := slices.IndexFunc(keptBrokerSettings, func(s setting) bool { return s.name == c.Name }); i >= 0 {
+		target = keptBrokerSettings[i]
+		target.name = keptName(broker, c.Name)
+	} else if i := slices.IndexFunc(settings, func(s setting) bool { return s.broker == c.Name && s.view != nil }); i >= 0 && broker == "" {
+		target = settings[i]
+	} else if c.Op == kmsg.IncrementalAlterConfigOpDelete {
+		return nil // it was never set
+	} else if i >= 0 {
+		return refuse(kerr.InvalidRequest, "%s cannot differ between brokers, for partitions move freely among them; set it as the cluster's default", c.Name)
+	} else {
+		return refuse(kerr.InvalidRequest, "broker config %.100q cannot be altered: Sluice lacks it, or takes it from the flags of its node", c.Name)
+	}
+	if err := target.change(p, c); err != nil {
+		return refuse(kerr.InvalidRequest, "%v", err)
+	}
+	return nil
+}
