@@ -44,7 +44,7 @@ func (s *session) describeTopicPartitions(ctx context.Context, req *kmsg.Describ
 			resp.Topics = append(resp.Topics, out)
 			continue
 		}
-		out.TopicID, out.AuthorizedOperations = t.ID, topicOperations
+		out.TopicID, out.IsInternal, out.AuthorizedOperations = t.ID, isInternal(name), topicOperations
 		var next int32
 		if name == cursor.Topic {
 			next = cursor.Partition

@@ -45,7 +45,7 @@ func (s *session) metadata(ctx context.Context, req *kmsg.MetadataRequest) kmsg.
 			}
 			continue
 		}
-		out.Topic, out.TopicID = &l.topic.Name.Name, l.topic.ID
+		out.Topic, out.TopicID, out.IsInternal = &l.topic.Name.Name, l.topic.ID, isInternal(l.topic.Name.Name)
 		out.Partitions = s.partitionMetadata(l.topic, brokers)
 		if req.IncludeTopicAuthorizedOperations {
 			out.AuthorizedOperations = topicOperations

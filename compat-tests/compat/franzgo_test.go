@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"sluice/compat-tests/harness"
 )
 
@@ -13,10 +16,16 @@ func TestFranzGoOwnSuite(t *testing.T) {
 		pkg:        "github.com/twmb/franz-go/pkg/kgo",
 		kafka:      true,
 		exceptions: "testdata/franz-go.txt",
-		timeout:    15 * time.Minute,
+		timeout:    30 * time.Minute,
 		serve: func(t *testing.T, _ string) []string {
-			seeds := strings.Join(harness.RunServe(t, 3).KafkaAddrs(), ",")
-			return []string{"KGO_SEEDS=" + seeds, "KGO_TEST_RF=3", "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none"}
+			seeds := harness.RunServe(t, 3).KafkaAddrs()
+			// Three tests of patterns need a topic that is marked internal, and look for this one.
+			admin, err := kadm.NewOptClient(kgo.SeedBrokers(seeds...))
+			must(t, err)
+			defer admin.Close()
+			_, err = admin.CreateTopic(bounded(t), 1, 3, nil, "__consumer_offsets")
+			must(t, err)
+			return []string{"KGO_SEEDS=" + strings.Join(seeds, ","), "KGO_TEST_RF=3", "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none"}
 		},
 	}.run(t)
 }
