@@ -6,6 +6,8 @@ func groupAPIs() []*api {
 		parking(row(0, 5, (*session).syncGroup)),
 		row(0, 4, (*session).heartbeat),
 		row(0, 5, (*session).leaveGroup),
+		row(0, 1, (*session).consumerGroupHeartbeat),
+		row(0, 1, (*session).consumerGroupDescribe),
 		row(2, 9, (*session).offsetCommit),
 		row(1, 9, (*session).offsetFetch),
 		row(0, 6, (*session).describeGroups),

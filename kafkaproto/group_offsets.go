@@ -48,7 +48,8 @@ func (s *session) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitReques
 		return resp
 	}
 
-	err := s.server.groups.Commit(ctx, s.groupNamed(req.Group), memberOf(req.MemberID, req.InstanceID), req.Generation, commits)
+	who := group.Committer{Identity: memberOf(req.MemberID, req.InstanceID), Generation: req.Generation, KnowsEpochs: req.Version >= 9}
+	err := s.server.groups.Commit(ctx, s.groupNamed(req.Group), who, commits)
 	code := groupErrorCode(err)
 	switch {
 	case errors.Is(err, group.ErrNotFound) && req.Version < 9:
@@ -86,7 +87,7 @@ func (s *session) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest)
 		if answer.ErrorCode != 0 {
 			return
 		}
-		committed, err := s.server.groups.Offsets(ctx, s.groupNamed(answer.Group))
+		committed, err := s.server.groups.Offsets(ctx, s.groupNamed(answer.Group), askerOf(&req.Groups[i]))
 		if answer.ErrorCode = groupErrorCode(err); err == nil {
 			answer.Topics = selectCommits(committed, req.Groups[i].Topics)
 		}
@@ -94,9 +95,21 @@ func (s *session) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest)
 	return resp
 }
 
+// askerOf is nil for an operator, who names no member.
+func askerOf(g *kmsg.OffsetFetchRequestGroup) *group.Asker {
+	switch {
+	case g.MemberID != nil:
+		return &group.Asker{MemberID: *g.MemberID, Epoch: g.MemberEpoch}
+	case g.MemberEpoch >= 0:
+		return &group.Asker{Epoch: g.MemberEpoch}
+	default:
+		return nil
+	}
+}
+
 // offsetFetchOne serves the versions that ask about one group.
 func (s *session) offsetFetchOne(ctx context.Context, req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) {
-	committed, err := s.server.groups.Offsets(ctx, s.groupNamed(req.Group))
+	committed, err := s.server.groups.Offsets(ctx, s.groupNamed(req.Group), nil)
 	if resp.ErrorCode = groupErrorCode(err); err != nil && req.Version >= 2 {
 		return
 	}

@@ -10,14 +10,44 @@ import (
 	"sluice/internal/id"
 )
 
+// Committer is who commits offsets, and how.
+type Committer struct {
+	Identity
+	Generation    int32 // or the member's epoch
+	Transactional bool
+	KnowsEpochs   bool // its request is of a version that can be told ErrStaleEpoch
+}
+
+// admitCommits checks commits that are about to be submitted, or staged.
+func (s *shard) admitCommits(now time.Time, g *group, who Committer, commits []offsets.Commit) error {
+	// A producer may know no more of a group than its name.
+	anonymous := who.Transactional && who.Generation < 0 && who.Identity == Identity{}
+	switch m := g.machine.(type) {
+	case *classic:
+		switch {
+		case anonymous, who.Generation < 0 && m.state == Empty:
+			return nil
+		case who.Transactional:
+			_, err := m.findCurrent(who.Identity, who.Generation)
+			return err
+		}
+	case *consumer:
+		if anonymous {
+			return nil
+		}
+		return m.mayCommitTo(who, commits)
+	}
+	return g.mayCommit(now, who.Identity, who.Generation)
+}
+
 // Commit stores a member's offsets, all or none. A negative generation is a
 // commit from outside the group, which must then have no members, and is made
 // if it does not exist.
-func (c *Coordinator) Commit(ctx context.Context, name offsets.Group, who Identity, generation int32, commits []offsets.Commit) error {
+func (c *Coordinator) Commit(ctx context.Context, name offsets.Group, who Committer, commits []offsets.Commit) error {
 	return c.serve(ctx, name, func(ctx context.Context, s *shard) error {
 		var w *table.Write
 		commit := func(now time.Time, g *group) (err error) {
-			if err = g.mayCommit(now, who, generation); err != nil {
+			if err = s.admitCommits(now, g, who, commits); err != nil {
 				return err
 			}
 			if w, err = s.offsets.Commit(name, commits); err == nil && !g.hasCommits {
@@ -27,7 +57,7 @@ func (c *Coordinator) Commit(ctx context.Context, name offsets.Group, who Identi
 			return err
 		}
 		var err error
-		if generation >= 0 {
+		if who.Generation >= 0 {
 			err = s.withGroup(ctx, name, commit)
 		} else {
 			err = s.withGroupOrNew(name, commit)
@@ -39,9 +69,27 @@ func (c *Coordinator) Commit(ctx context.Context, name offsets.Group, who Identi
 	})
 }
 
+// Asker is a member that asks for its group's commits.
+type Asker struct {
+	MemberID string
+	Epoch    int32
+}
+
 // Offsets returns a group's latest commits. One that does not exist has none.
-func (c *Coordinator) Offsets(ctx context.Context, name offsets.Group) (topics []offsets.TopicCommits, err error) {
-	err = c.serve(ctx, name, func(ctx context.Context, s *shard) (err error) {
+// The asker may be nil, and only a consumer group checks it.
+func (c *Coordinator) Offsets(ctx context.Context, name offsets.Group, asker *Asker) (topics []offsets.TopicCommits, err error) {
+	err = c.serve(ctx, name, func(ctx context.Context, s *shard) error {
+		err := s.locked(func(time.Time) error {
+			if g := s.groups[name]; g != nil && asker != nil {
+				if m, ok := g.machine.(*consumer); ok {
+					return m.mayFetch(asker.MemberID, asker.Epoch)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
 		topics, err = s.offsets.Fetch(ctx, name)
 		return err
 	})

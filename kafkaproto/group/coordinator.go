@@ -29,6 +29,8 @@ type Coordinator struct {
 	bytes   atomic.Int64  // of all groups
 	wake    chan struct{} // asks tend for a round
 
+	topicChanges atomic.Uint64 // counts the topics that came, went or grew
+
 	refusals, storeFailures tally
 
 	ctx         context.Context // ends at Close
@@ -48,6 +50,9 @@ func NewCoordinator(g *gateway.Gateway, logger *slog.Logger) *Coordinator {
 	c := &Coordinator{gateway: g, logger: logger, wake: make(chan struct{}, 1), shards: map[*table.Table]*shard{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.unsubscribe = g.Catalog().Subscribe(func(before, after *catalog.Topic) {
+		if before == nil || after == nil || after.Partitions != before.Partitions {
+			c.topicChanges.Add(1)
+		}
 		if before != nil && (after == nil || after.ID != before.ID) {
 			c.nudge()
 		}

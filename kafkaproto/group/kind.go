@@ -57,7 +57,8 @@ type kind struct {
 
 func kinds() map[Type]kind {
 	return map[Type]kind{
-		Classic: {table.KafkaGroups, restoreClassic},
+		Classic:  {table.KafkaGroups, restoreClassic},
+		Consumer: {table.ConsumerGroups, restoreConsumer},
 	}
 }
 

@@ -24,6 +24,15 @@ const (
 	// overhead is roughly what a member or a group costs beyond its own bytes.
 	overhead = 256
 
+	// holdingBytes is roughly what a consumer group spends on one partition.
+	holdingBytes = 128
+	// maxPatternSteps bounds the memory, and the time for each topic, of a regular expression.
+	maxPatternSteps = 50_000
+	// patternInterval is how often a group may try its regular expressions on every topic.
+	patternInterval = time.Second
+	// minEagerInterval is the shortest wait between heartbeats that a member is told.
+	minEagerInterval = 50 * time.Millisecond
+
 	maxGroupsInSlot = 10_000
 	maxGatewayBytes = 512 << 20 // of all the groups on a gateway
 

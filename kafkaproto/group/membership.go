@@ -24,26 +24,33 @@ func (c *Coordinator) Join(ctx context.Context, name offsets.Group, req Join) (J
 		return Joined{}, err
 	}
 	freshID := newMemberID(&req.Profile)
+	var joined Joined
 	var replies <-chan reply
 	err := c.serve(ctx, name, func(ctx context.Context, s *shard) error {
-		join := func(now time.Time, g *group) error {
-			m, ok := g.machine.(*classic)
-			if !ok {
-				return ErrInconsistentProtocol
+		return s.durably(ctx, name, req.MemberID == "", func(now time.Time, g *group) (err error) {
+			if summary := g.summary(); summary.Type == Consumer && summary.State == Empty && g.refused == nil {
+				if req.MemberID != "" {
+					return ErrUnknownMember
+				}
+				g.become(newClassic())
 			}
-			var t ticket
-			t, replies = s.park()
-			m.join(now, t, req, freshID, c.room())
-			s.settle(now, g)
-			return nil
-		}
-		if req.MemberID != "" {
-			return s.withGroup(ctx, name, join)
-		}
-		return s.withGroupOrNew(name, join)
+			switch m := g.machine.(type) {
+			case *classic:
+				var t ticket
+				t, replies = s.park()
+				m.join(now, t, req, freshID, c.room())
+			case *consumer:
+				if err = g.refused; err == nil {
+					joined, err = m.classicJoin(now, req, freshID, c.surroundingsOf(name))
+				}
+			default:
+				err = ErrInconsistentProtocol
+			}
+			return err
+		})
 	})
-	if err != nil {
-		return Joined{}, toMember(err)
+	if err != nil || replies == nil {
+		return joined, toMember(err)
 	}
 	r := await(ctx, replies)
 	c.noteIfFull(name, r.err)
@@ -52,17 +59,28 @@ func (c *Coordinator) Join(ctx context.Context, name offsets.Group, req Join) (J
 
 // Sync waits until the generation's assignment is durable, and returns the
 // member's part. The group keeps the request's assignments.
-func (c *Coordinator) Sync(ctx context.Context, name offsets.Group, req Sync) (Synced, error) {
+func (c *Coordinator) Sync(ctx context.Context, name offsets.Group, req Sync) (synced Synced, err error) {
 	var replies <-chan reply
-	err := c.asMember(ctx, name, func(now time.Time, s *shard, g *group, m *classic) error {
-		var t ticket
-		t, replies = s.park()
-		m.sync(now, t, req)
-		s.settle(now, g)
-		return nil
+	err = c.asMember(ctx, name, func(ctx context.Context, s *shard) error {
+		return s.durably(ctx, name, false, func(now time.Time, g *group) (err error) {
+			switch m := g.machine.(type) {
+			case *classic:
+				var t ticket
+				t, replies = s.park()
+				m.sync(now, t, req)
+			case *consumer:
+				synced, err = m.classicSync(now, req, c.topicsOf(name.Namespace))
+			default:
+				err = ErrUnknownMember
+			}
+			return err
+		})
 	})
 	if err != nil {
 		return Synced{}, err
+	}
+	if replies == nil {
+		return synced, nil
 	}
 	r := await(ctx, replies)
 	return r.synced, r.err
@@ -70,18 +88,36 @@ func (c *Coordinator) Sync(ctx context.Context, name offsets.Group, req Sync) (S
 
 // Heartbeat renews a member's session. ErrRebalancing asks it to join again.
 func (c *Coordinator) Heartbeat(ctx context.Context, name offsets.Group, who Identity, generation int32) error {
-	return c.asMember(ctx, name, func(now time.Time, _ *shard, _ *group, m *classic) error {
-		return m.heartbeat(now, who, generation)
+	return c.asMember(ctx, name, func(ctx context.Context, s *shard) error {
+		return s.withGroup(ctx, name, func(now time.Time, g *group) error {
+			switch m := g.machine.(type) {
+			case *classic:
+				return m.heartbeat(now, who, generation)
+			case *consumer:
+				defer s.settle(now, g)
+				return m.classicHeartbeat(now, who, generation, c.topicsOf(name.Namespace))
+			default:
+				return ErrUnknownMember
+			}
+		})
 	})
 }
 
 // Leave removes members, and returns the outcome for each.
 func (c *Coordinator) Leave(ctx context.Context, name offsets.Group, leavers []Identity) ([]error, error) {
 	var errs []error
-	err := c.asMember(ctx, name, func(now time.Time, s *shard, g *group, m *classic) error {
-		errs = m.leave(now, leavers)
-		s.settle(now, g)
-		return nil
+	err := c.asMember(ctx, name, func(ctx context.Context, s *shard) error {
+		return s.durably(ctx, name, false, func(now time.Time, g *group) error {
+			switch m := g.machine.(type) {
+			case *classic:
+				errs = m.leave(now, leavers)
+			case *consumer:
+				errs = m.leave(now, leavers)
+			default:
+				return ErrUnknownMember
+			}
+			return nil
+		})
 	})
 	if errors.Is(err, ErrUnknownMember) {
 		return newClassic().leave(time.Now(), leavers), nil
@@ -89,20 +125,12 @@ func (c *Coordinator) Leave(ctx context.Context, name offsets.Group, leavers []I
 	return errs, err
 }
 
-// asMember runs a step that only a member of an existing group can ask for.
-func (c *Coordinator) asMember(ctx context.Context, name offsets.Group, step func(time.Time, *shard, *group, *classic) error) error {
+// asMember serves a request that only a member of an existing group can make.
+func (c *Coordinator) asMember(ctx context.Context, name offsets.Group, request func(context.Context, *shard) error) error {
 	if name.Name == "" {
 		return ErrInvalidName
 	}
-	return toMember(c.serve(ctx, name, func(ctx context.Context, s *shard) error {
-		return s.withGroup(ctx, name, func(now time.Time, g *group) error {
-			m, err := as[*classic](g, Classic)
-			if err != nil {
-				return err
-			}
-			return step(now, s, g, m)
-		})
-	}))
+	return toMember(c.serve(ctx, name, request))
 }
 
 // toMember words a missing group as its member must hear it: that makes it

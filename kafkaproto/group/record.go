@@ -26,13 +26,18 @@ func (g *classic) encode(now time.Time) []byte {
 	b = kbin.AppendCompactArrayLen(b, len(g.members))
 	for _, m := range g.members {
 		b = appendStrings(b, m.MemberID, m.InstanceID, m.ClientID, m.ClientHost)
-		b = kbin.AppendInt32(b, int32(m.SessionTimeout.Milliseconds()))
-		b = kbin.AppendInt32(b, int32(m.RebalanceTimeout.Milliseconds()))
-		b = kbin.AppendCompactArrayLen(b, len(m.Protocols))
-		for _, p := range m.Protocols {
-			b = kbin.AppendCompactBytes(appendStrings(b, p.Name), p.Metadata)
-		}
-		b = kbin.AppendCompactBytes(b, m.assignment)
+		b = kbin.AppendCompactBytes(appendTerms(b, &m.Profile), m.assignment)
+	}
+	return b
+}
+
+// appendTerms writes a member's timeouts and protocols.
+func appendTerms(b []byte, m *Profile) []byte {
+	b = kbin.AppendInt32(b, int32(m.SessionTimeout.Milliseconds()))
+	b = kbin.AppendInt32(b, int32(m.RebalanceTimeout.Milliseconds()))
+	b = kbin.AppendCompactArrayLen(b, len(m.Protocols))
+	for _, p := range m.Protocols {
+		b = kbin.AppendCompactBytes(appendStrings(b, p.Name), p.Metadata)
 	}
 	return b
 }
@@ -85,11 +90,15 @@ func readMember(r *kbin.Reader) *member {
 	m := &member{}
 	m.MemberID, m.InstanceID = r.CompactString(), r.CompactString()
 	m.ClientID, m.ClientHost = r.CompactString(), r.CompactString()
+	readTerms(r, &m.Profile)
+	m.assignment = r.CompactBytes()
+	return m
+}
+
+func readTerms(r *kbin.Reader, m *Profile) {
 	m.SessionTimeout = time.Duration(r.Int32()) * time.Millisecond
 	m.RebalanceTimeout = time.Duration(r.Int32()) * time.Millisecond
 	for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {
 		m.Protocols = append(m.Protocols, Protocol{Name: r.CompactString(), Metadata: r.CompactBytes()})
 	}
-	m.assignment = r.CompactBytes()
-	return m
 }

@@ -140,6 +140,11 @@ func (s *shard) settle(now time.Time, g *group) {
 			}
 		}
 	}
+	if m, ok := g.machine.(*consumer); ok && m.classics > 0 && g.refused == nil {
+		if next := m.downgraded(now, s.coordinator.topicsOf(g.name.Namespace)); next != nil {
+			g.become(next)
+		}
+	}
 	if g.unused() && !g.hasCommits && g.storedAs == "" {
 		s.forget(g)
 		return

@@ -31,6 +31,9 @@ func (s *shard) restore(now time.Time) error {
 			if other := loaded[name]; other != nil {
 				return fmt.Errorf("group %q is stored both as a %s and as a %s group", name.Name, t, other.storedAs)
 			}
+			if m, ok := m.(*consumer); ok {
+				m.resume(now, SettingsOf(s.coordinator.gateway.Catalog(), name))
+			}
 			loaded[name] = &group{machine: m, name: name, storedAs: t}
 		}
 	}
@@ -105,6 +108,7 @@ func (s *shard) storeRecord(g *group, m *classic, out effects) error {
 		return err
 	}
 	w := g.write
+	g.write = nil // the machine says who waits for it
 	s.stores.Go(func() {
 		ctx, cancel := context.WithTimeout(s.coordinator.ctx, storageTimeout)
 		defer cancel()

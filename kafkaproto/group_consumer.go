@@ -1,0 +1,118 @@
+package kafkaproto
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/internal/id"
+	"sluice/kafkaproto/group"
+)
+
+// consumerGroupHeartbeat serves ConsumerGroupHeartbeat. Version 1 adds regular
+// expressions, and has the client make its own member id.
+func (s *session) consumerGroupHeartbeat(ctx context.Context, req *kmsg.ConsumerGroupHeartbeatRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.ConsumerGroupHeartbeatResponse)
+	if req.InstanceID != nil && *req.InstanceID == "" {
+		resp.ErrorCode, resp.ErrorMessage = kerr.InvalidRequest.Code, new("the instance id is empty")
+		return resp
+	}
+	beat := group.ConsumerHeartbeat{
+		Identity:         memberOf(req.MemberID, req.InstanceID),
+		Epoch:            req.MemberEpoch,
+		ClientID:         clientID(ctx),
+		ClientHost:       "/" + s.remoteHost,
+		RebalanceTimeout: time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond,
+		Rack:             req.RackID,
+		Assignor:         req.ServerAssignor,
+		Topics:           req.SubscribedTopicNames,
+		Regex:            req.SubscribedTopicRegex,
+	}
+	if req.Version == 0 && req.MemberID == "" && req.MemberEpoch == 0 {
+		beat.MemberID = rand.Text()
+	}
+	if req.Topics != nil {
+		beat.Owned = []id.Log{}
+	}
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			beat.Owned = append(beat.Owned, id.Log{Topic: t.TopicID, Partition: p})
+		}
+	}
+
+	standing, err := s.server.groups.ConsumerHeartbeat(ctx, s.groupNamed(req.Group), beat)
+	if err != nil {
+		resp.ErrorCode, resp.ErrorMessage = groupErrorCode(err), groupErrorMessage(req.Group, err)
+		return resp
+	}
+	resp.MemberID, resp.MemberEpoch = &standing.MemberID, standing.Epoch
+	resp.HeartbeatIntervalMillis = int32(standing.Interval.Milliseconds())
+	if standing.Assigned == nil {
+		return resp
+	}
+	var topics []kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic
+	for i, log := range standing.Assigned {
+		if i == 0 || log.Topic != standing.Assigned[i-1].Topic {
+			topics = append(topics, kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: log.Topic})
+		}
+		last := &topics[len(topics)-1]
+		last.Partitions = append(last.Partitions, log.Partition)
+	}
+	resp.Assignment = &kmsg.ConsumerGroupHeartbeatResponseAssignment{Topics: topics}
+	return resp
+}
+
+func groupErrorMessage(name string, err error) *string {
+	return errorMessage(fmt.Errorf("group %.255s: %w", name, err))
+}
+
+// consumerGroupDescribe serves ConsumerGroupDescribe. Version 1 says which
+// protocol each member speaks.
+func (s *session) consumerGroupDescribe(ctx context.Context, req *kmsg.ConsumerGroupDescribeRequest) kmsg.Response {
+	names := distinctGroups(req.Groups)
+	resp := req.ResponseKind().(*kmsg.ConsumerGroupDescribeResponse)
+	resp.Groups = make([]kmsg.ConsumerGroupDescribeResponseGroup, len(names))
+	forEachGroup(len(names), func(i int) {
+		answer := &resp.Groups[i]
+		answer.Default()
+		answer.Group = names[i]
+		d, err := s.server.groups.DescribeConsumer(ctx, s.groupNamed(names[i]))
+		if err != nil {
+			answer.ErrorCode, answer.ErrorMessage = groupErrorCode(err), groupErrorMessage(names[i], err)
+			return
+		}
+		answer.State, answer.Epoch, answer.AssignmentEpoch, answer.AssignorName = string(d.State), d.Epoch, d.TargetEpoch, d.Assignor
+		if req.IncludeAuthorizedOperations {
+			answer.AuthorizedOperations = groupOperations
+		}
+		for _, m := range d.Members {
+			answer.Members = append(answer.Members, describedConsumer(m))
+		}
+	})
+	return resp
+}
+
+func describedConsumer(m group.ConsumerMember) kmsg.ConsumerGroupDescribeResponseGroupMember {
+	assignment := func(topics []group.TopicPartitions) (a kmsg.Assignment) {
+		for _, t := range topics {
+			a.TopicPartitions = append(a.TopicPartitions, kmsg.AssignmentTopicPartition{TopicID: t.ID, Topic: t.Name, Partitions: t.Partitions})
+		}
+		return a
+	}
+	described := kmsg.ConsumerGroupDescribeResponseGroupMember{
+		MemberID: m.MemberID, InstanceID: instanceOf(m.Identity), MemberEpoch: m.Epoch,
+		ClientID: m.ClientID, ClientHost: m.ClientHost, SubscribedTopics: m.Topics, SubscribedTopicRegex: &m.Regex,
+		Assignment: assignment(m.Assigned), TargetAssignment: assignment(m.Target),
+	}
+	if m.Rack != "" {
+		described.RackID = &m.Rack
+	}
+	if !m.Classic {
+		described.MemberType = 1
+	}
+	return described
+}
