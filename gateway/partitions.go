@@ -225,7 +225,12 @@ func (g *Gateway) closePartitions(ctx context.Context) {
 
 // AwaitOwner returns the gateway that owns a partition, and waits if none does.
 func (g *Gateway) AwaitOwner(ctx context.Context, name metadata.TopicName, partition int32) (metadata.Gateway, error) {
-	s, self := g.slots.OfPartition(name, partition), g.slots.Self().Node
+	return g.AwaitSlotOwner(ctx, g.slots.OfPartition(name, partition))
+}
+
+// AwaitSlotOwner is AwaitOwner for a slot.
+func (g *Gateway) AwaitSlotOwner(ctx context.Context, s id.Slot) (metadata.Gateway, error) {
+	self := g.slots.Self().Node
 	g.slots.AwaitFailover(ctx)
 	for {
 		changed := g.slots.Changed()

@@ -127,10 +127,25 @@ func (k *knownTables) of(s id.Slot) knownTable {
 }
 
 // Tables returns, loaded, the table of every owned slot that has one.
-func (g *Gateway) Tables(ctx context.Context) ([]*table.Table, error) {
-	slots, err := g.env.Logs.Tables(ctx)
+func (g *Gateway) Tables(ctx context.Context) (tables []*table.Table, err error) {
+	var mu sync.Mutex // guards tables
+	err = g.EachTable(ctx, func(t *table.Table) error {
+		mu.Lock()
+		defer mu.Unlock()
+		tables = append(tables, t)
+		return nil
+	})
 	if err != nil {
 		return nil, err
+	}
+	return tables, nil
+}
+
+// EachTable visits those tables as they load, many at once. A failure stops no other visit.
+func (g *Gateway) EachTable(ctx context.Context, visit func(*table.Table) error) error {
+	slots, err := g.env.Logs.Tables(ctx)
+	if err != nil {
+		return err
 	}
 	// A table that was never written may still have users, such as a group that is forming.
 	g.mu.RLock()
@@ -143,19 +158,19 @@ func (g *Gateway) Tables(ctx context.Context) ([]*table.Table, error) {
 	slices.Sort(slots)
 	slots = slices.Compact(slots)
 
-	tables := make([]*table.Table, len(slots))
-	loading, ctx := errgroup.WithContext(ctx)
+	var loading errgroup.Group
 	loading.SetLimit(concurrentLoads)
-	for i, s := range slots {
-		loading.Go(func() (err error) {
-			if tables[i], err = g.Table(ctx, s); errors.Is(err, slot.ErrNotOwner) {
+	for _, s := range slots {
+		loading.Go(func() error {
+			switch t, err := g.Table(ctx, s); {
+			case errors.Is(err, slot.ErrNotOwner):
 				return nil
+			case err != nil:
+				return err
+			default:
+				return visit(t)
 			}
-			return err
 		})
 	}
-	if err := loading.Wait(); err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(tables, func(t *table.Table) bool { return t == nil }), nil
+	return loading.Wait()
 }

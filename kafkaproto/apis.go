@@ -33,9 +33,8 @@ func (t apiTable) find(key kmsg.Key) *api {
 // test holds docs/kafka.md to it.
 func newAPITable() apiTable {
 	rows := []*api{
-		// Versions 0 to 2 are refused, but librdkafka compresses only if they are
-		// listed. Version 12 would promise transactions.
-		{key: kmsg.Produce, min: 0, max: 11},
+		// Versions 0 to 2 are refused, but librdkafka compresses only if they are listed.
+		{key: kmsg.Produce, min: 0, max: 13},
 		parking(row(4, 18, (*session).fetch)),
 		row(1, 11, (*session).listOffsets),
 		row(0, 13, (*session).metadata),
@@ -44,6 +43,15 @@ func newAPITable() apiTable {
 		row(0, 4, (*session).apiVersions),
 
 		row(0, 6, (*session).findCoordinator),
+
+		row(0, 3, (*session).addPartitionsToTxn),
+		row(0, 4, (*session).addOffsetsToTxn),
+		row(0, 5, (*session).txnOffsetCommit),
+		row(0, 5, (*session).endTxn),
+		row(1, 1, (*session).writeTxnMarkers),
+		row(0, 0, (*session).describeProducers),
+		row(0, 0, (*session).describeTransactions),
+		row(0, 2, (*session).listTransactions),
 	}
 	table := make(apiTable, kmsg.MaxKey+1)
 	for _, a := range slices.Concat(rows, groupAPIs(), shareAPIs(), adminAPIs()) {

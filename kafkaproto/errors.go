@@ -40,7 +40,9 @@ func errorCode(err error) int16 {
 		code = kerr.OffsetOutOfRange
 	case is(managedlog.ErrOutOfOrder):
 		code = kerr.OutOfOrderSequenceNumber
-	case is(managedlog.ErrStaleProducerEpoch):
+	case is(managedlog.ErrTxnOpen):
+		code = kerr.InvalidTxnState
+	case is(managedlog.ErrStaleProducerEpoch), is(managedlog.ErrTxnNotOpen):
 		code = kerr.InvalidProducerEpoch
 	case is(managedlog.ErrWriteMode), is(catalog.ErrLimit), is(topic.ErrBacklogRefuse):
 		code = kerr.PolicyViolation

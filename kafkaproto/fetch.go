@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"sluice/gateway/catalog"
 	"sluice/gateway/convert"
 	"sluice/gateway/managedlog"
 	"sluice/internal/budget"
@@ -36,11 +35,13 @@ type fetchTopic struct {
 // fetchPart is one partition of a Fetch.
 type fetchPart struct {
 	partition
-	index    int32
-	offset   id.Offset
-	maxBytes int
+	index     int32
+	offset    id.Offset
+	maxBytes  int
+	committed bool // the client reads only what is
 
-	start, end id.Offset            // the log's
+	start, end id.Offset // the log's
+	stable     id.Offset
 	batches    managedlog.Batches   // its List and Bytes are what is sent
 	converted  convert.KafkaBatches // holds those of them that another protocol wrote
 	archive    archiveState
@@ -93,21 +94,14 @@ func (s *session) openFetch(req *kmsg.FetchRequest, f *fetchResponse) {
 
 	topics, parts := s.topics(), f.parts
 	for i, t := range req.Topics {
-		var (
-			topic *catalog.Topic
-			err   error
-		)
-		if req.Version >= 13 {
-			topic, err = topics.byID(ctx, t.TopicID)
-		} else {
-			topic, err = topics.byName(ctx, t.Topic)
-		}
+		topic, err := topics.byNameOrID(ctx, req.Version >= 13, t.Topic, t.TopicID)
 		for j, p := range t.Partitions {
 			parts[j] = fetchPart{
 				partition: topics.open(ctx, topic, err, p.Partition),
 				index:     p.Partition,
 				offset:    id.Offset(p.FetchOffset),
 				maxBytes:  max(int(p.PartitionMaxBytes), 0),
+				committed: req.IsolationLevel == readCommitted,
 			}
 		}
 		f.topics[i] = fetchTopic{name: t.Topic, id: t.TopicID, parts: parts[:len(t.Partitions)]}
@@ -123,7 +117,7 @@ func (s *session) openFetch(req *kmsg.FetchRequest, f *fetchResponse) {
 }
 
 func (p *fetchPart) checkDivergence(lastFetched id.Epoch) {
-	p.start, p.end = p.log.Bounds()
+	p.noteBounds()
 	p.lastEpoch, p.epochEnd = p.log.EpochEnd(lastFetched)
 	if p.epochEnd < 0 || p.offset < p.start {
 		p.err = managedlog.ErrOutOfRange

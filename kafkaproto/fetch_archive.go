@@ -39,14 +39,14 @@ type archiveReads struct {
 }
 
 type archiveRead struct {
-	part   fetchPart // the reading goroutine's until done, but for its log and offset
+	part   fetchPart // the reading goroutine's until done, but for what it asks for
 	limit  int
 	done   bool
 	cancel context.CancelFunc
 }
 
 func (a *archiveRead) serves(p *fetchPart) bool {
-	return a.part.log == p.log && a.part.offset == p.offset
+	return a.part.log == p.log && a.part.offset == p.offset && a.part.committed == p.committed
 }
 
 // keepOnly gives up the reads that a client has stopped asking for.
@@ -105,7 +105,7 @@ func (s *session) startArchiveRead(p *fetchPart, limit int) {
 		limit = min(limit, minColdBytes)
 	}
 	ctx, cancel := context.WithCancel(s.ctx)
-	read := &archiveRead{part: fetchPart{partition: p.partition, index: p.index, offset: p.offset}, limit: limit, cancel: cancel}
+	read := &archiveRead{part: fetchPart{partition: p.partition, index: p.index, offset: p.offset, committed: p.committed}, limit: limit, cancel: cancel}
 	a.reads = append(a.reads, read)
 	a.running.Go(func() {
 		defer cancel()

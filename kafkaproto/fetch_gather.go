@@ -58,7 +58,7 @@ func (s *session) gather(f *fetchResponse, req *kmsg.FetchRequest) bool {
 		if p.archive == awaited {
 			waiting = true
 		} else {
-			urgent = urgent || p.err != nil || p.diverged || reached < p.end || p.archive == delivered
+			urgent = urgent || p.err != nil || p.diverged || reached < p.reach() || p.archive == delivered
 		}
 	}
 	if behind {
@@ -72,14 +72,19 @@ func (p *fetchPart) locate() bool {
 	if p.err != nil || p.diverged {
 		return false
 	}
-	p.start, p.end = p.log.Bounds()
+	p.noteBounds()
 	switch {
 	case isClosed(p.log.Done()):
 		p.err = managedlog.ErrClosed
 	case p.offset < p.start || p.offset > p.end:
 		p.err = managedlog.ErrOutOfRange
 	}
-	return p.err == nil && p.offset < p.end
+	return p.err == nil && p.offset < p.reach()
+}
+
+func (p *fetchPart) noteBounds() {
+	p.stable = p.log.Stable() // first, so that it is not past the end
+	p.start, p.end = p.log.Bounds()
 }
 
 // readFetch fills a reply of up to room bytes. Room is shared out in the
@@ -102,7 +107,7 @@ func (s *session) readFetch(f *fetchResponse, room int64) {
 	for i := range f.parts {
 		p := &f.parts[i]
 		r := fetchRead{fetchPart: p, limit: min(p.maxBytes, left), first: first}
-		if p.err != nil || p.diverged || p.offset >= p.end || (!first && r.limit <= 0) {
+		if p.err != nil || p.diverged || p.offset >= p.reach() || (!first && r.limit <= 0) {
 			continue
 		}
 		switch batches, ok := p.log.ReadCached(p.offset, r.limit); {
@@ -131,13 +136,13 @@ func (s *session) readCold(ctx context.Context, r fetchRead) {
 }
 
 func (s *session) keep(ctx context.Context, r fetchRead, batches managedlog.Batches) {
-	r.batches, r.start, r.end = batches, batches.Start, batches.End
-	switch {
-	case len(batches.List) == 0 && r.offset < r.end:
+	r.batches, r.start, r.end, r.stable = batches, batches.Start, batches.End, batches.Stable
+	switch r.dropUnstable(); {
+	case len(r.batches.List) == 0 && r.offset < r.reach():
 		r.bridgeGap()
-	case slices.ContainsFunc(batches.List, func(b record.Batch) bool { return b.Format != record.Kafka }):
+	case slices.ContainsFunc(r.batches.List, func(b record.Batch) bool { return b.Format != record.Kafka }):
 		s.convert(ctx, r)
-	case batches.Bytes > r.limit && !r.first:
+	case r.batches.Bytes > r.limit && !r.first:
 		r.drop()
 	}
 }
@@ -145,7 +150,7 @@ func (s *session) keep(ctx context.Context, r fetchRead, batches managedlog.Batc
 // bridgeGap gives a client that has only compacted offsets ahead of it a batch
 // with no records, which is how it is moved on to the log's end.
 func (p *fetchPart) bridgeGap() {
-	gap := record.Header{Format: record.Kafka, Base: p.offset, Count: int32(min(p.end-p.offset, math.MaxInt32))}
+	gap := record.Header{Format: record.Kafka, Base: p.offset, Count: int32(min(p.reach()-p.offset, math.MaxInt32))}
 	builder := record.NewKafkaBuilder(gap.Base, 0)
 	payload := builder.Finish(gap.End(), p.log.EpochAt(gap.End()-1)).B // too small to be worth giving back
 	p.batches.List, p.batches.Bytes = []record.Batch{{Header: gap, Payload: payload}}, len(payload)
@@ -156,7 +161,7 @@ func (s *session) convert(ctx context.Context, r fetchRead) {
 	var err error
 	r.converted, err = s.server.gateway.Converter().Kafka(ctx, convert.KafkaRead{
 		ID: id.Log{Topic: r.topic.ID, Partition: r.index}, Log: r.log,
-		Batches: r.batches.List, MaxBytes: r.limit, AtLeastOne: r.first,
+		Batches: r.batches.List, MaxBytes: r.limit, AtLeastOne: r.first, Committed: r.committed,
 	})
 	r.failRead(err)
 	if !r.converted.Shared {

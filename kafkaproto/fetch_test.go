@@ -18,12 +18,12 @@ func TestFetchEncoderAgreesWithKmsgAndCopiesNoRecords(t *testing.T) {
 	one, two := batchOf(300).Bytes(), batchOf(1).Bytes()
 	topics := []fetchTopic{
 		{name: "a", id: id.Topic{1}, parts: []fetchPart{
-			{index: 3, start: 5, end: 9, batches: managedlog.Batches{List: []record.Batch{{Payload: one}, {Payload: two}}}},
+			{index: 3, start: 5, end: 9, stable: 9, batches: managedlog.Batches{List: []record.Batch{{Payload: one}, {Payload: two}}}},
 			{index: 4, partition: partition{err: kerr.FencedLeaderEpoch}},
-			{index: 5, end: 7, diverged: true, lastEpoch: 2, epochEnd: 6},
+			{index: 5, end: 7, stable: 7, diverged: true, lastEpoch: 2, epochEnd: 6},
 		}},
 		{name: "empty", id: id.Topic{2}},
-		{name: "b", id: id.Topic{3}, parts: []fetchPart{{end: 1, batches: managedlog.Batches{List: []record.Batch{{Payload: two}}}}}},
+		{name: "b", id: id.Topic{3}, parts: []fetchPart{{end: 1, stable: 1, batches: managedlog.Batches{List: []record.Batch{{Payload: two}}}}}},
 	}
 	part := func(index int32, code int16, start, end int64, records ...[]byte) kmsg.FetchResponseTopicPartition {
 		p := kmsg.NewFetchResponseTopicPartition()

@@ -107,9 +107,9 @@ func (e *fetchEncoder) endpoints(leaders []broker) {
 }
 
 func (e *fetchEncoder) partition(p *fetchPart) {
-	start, end := int64(p.start), int64(p.end)
+	start, end, stable := int64(p.start), int64(p.end), int64(p.stable)
 	if p.err != nil {
-		start, end = -1, -1
+		start, end, stable = -1, -1, -1
 	}
 	e.int32(p.index)
 	code := errorCode(p.err)
@@ -118,11 +118,20 @@ func (e *fetchEncoder) partition(p *fetchPart) {
 	}
 	e.int16(code)
 	e.int64(end)
-	e.int64(end) // the last stable offset: no transaction is ever open
+	e.int64(stable)
 	if e.version >= 5 {
 		e.int64(start)
 	}
-	e.length(0) // aborted transactions
+	var aborted []abortedTxn
+	if p.committed {
+		aborted = abortedTxns(p.batches.List)
+	}
+	e.length(len(aborted))
+	for _, a := range aborted {
+		e.int64(int64(a.producer))
+		e.int64(int64(a.first))
+		e.noTags()
+	}
 	if e.version >= 11 {
 		e.int32(-1) // no preferred replica
 	}

@@ -38,11 +38,7 @@ func (s *session) coordinatorOf(brokers []broker, kind int8, key string) kmsg.Fi
 		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: code.Code, ErrorMessage: &why}
 	}
 	switch kind {
-	case groupKey:
-	case transactionKey:
-		return none(kerr.UnsupportedVersion, "this server does not support transactions")
-	case shareKey:
-		return none(kerr.UnsupportedVersion, "this server does not support share groups")
+	case groupKey, transactionKey, shareKey: // only Kafka's brokers call a share coordinator, so any gateway will do
 	default:
 		return none(kerr.InvalidRequest, "unknown key type "+strconv.Itoa(int(kind)))
 	}
@@ -54,5 +50,5 @@ func (s *session) coordinatorOf(brokers []broker, kind int8, key string) kmsg.Fi
 			return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: b.node, Host: b.host, Port: b.port}
 		}
 	}
-	return none(kerr.CoordinatorNotAvailable, "no live gateway with a Kafka listener owns the group's slot")
+	return none(kerr.CoordinatorNotAvailable, "no live gateway with a Kafka listener owns the key's slot")
 }

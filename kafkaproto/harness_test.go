@@ -21,6 +21,7 @@ import (
 	peers "sluice/gateway/client"
 	"sluice/gateway/gatewaytest"
 	"sluice/gateway/record/recordtest"
+	"sluice/gateway/txn"
 	"sluice/internal/vfs"
 	"sluice/metadata"
 )
@@ -69,6 +70,10 @@ func startServer(t *testing.T, o testOptions) *testServer {
 	if o.config.Peers == nil {
 		o.config.Peers = peers.New(o.config.Gateway, nil)
 		t.Cleanup(o.config.Peers.Close)
+	}
+	if o.config.Transactions == nil {
+		o.config.Transactions = txn.New(txn.Config{Gateway: o.config.Gateway, Peers: o.config.Peers, Metrics: s.registry})
+		t.Cleanup(o.config.Transactions.Close)
 	}
 	s.Server = New(o.config)
 	if o.server != nil {

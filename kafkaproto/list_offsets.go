@@ -29,7 +29,8 @@ type offsetQuery struct {
 	found  bool
 }
 
-// listOffsets serves ListOffsets. Version 4 adds leader epochs and version 10 a timeout.
+// listOffsets serves ListOffsets. Version 2 adds the isolation level, version 4 leader
+// epochs and version 10 a timeout.
 func (s *session) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, min(timeoutOf(req.TimeoutMillis), defaultTimeout))
 	defer cancel()
@@ -48,7 +49,7 @@ func (s *session) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest)
 	}
 	parallel(queries, parallelReads, func(q *offsetQuery) {
 		if q.await(ctx, q.asked.CurrentLeaderEpoch) {
-			q.failRead(q.run(ctx, req.Version))
+			q.failRead(q.run(ctx, req.Version, req.IsolationLevel == readCommitted))
 		}
 	})
 
@@ -71,8 +72,11 @@ func (s *session) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest)
 	return resp
 }
 
-func (q *offsetQuery) run(ctx context.Context, version int16) (err error) {
+func (q *offsetQuery) run(ctx context.Context, version int16, committed bool) (err error) {
 	start, end := q.log.Bounds()
+	if committed {
+		end = q.log.Stable()
+	}
 	switch timestamp := q.asked.Timestamp; {
 	case timestamp >= 0:
 		q.at, q.found, err = q.log.SeekTime(ctx, timestamp)
@@ -92,6 +96,9 @@ func (q *offsetQuery) run(ctx context.Context, version int16) (err error) {
 		q.at, q.found = managedlog.Position{Offset: pending, Timestamp: -1}, q.topic.Policy.Tiers.Offload || q.log.Usage().Bucket > 0
 	default:
 		err = kerr.UnsupportedVersion
+	}
+	if searched := q.asked.Timestamp >= 0 || q.asked.Timestamp == maxTimestampOffset; searched && committed && q.at.Offset >= end {
+		q.found = false
 	}
 	if errors.Is(err, managedlog.ErrOutOfRange) {
 		return kerr.OffsetNotAvailable // trimmed under the search; the client asks again

@@ -93,6 +93,13 @@ func (f *finder) byID(ctx context.Context, topicID id.Topic) (*catalog.Topic, er
 	})
 }
 
+func (f *finder) byNameOrID(ctx context.Context, hasID bool, name string, topicID id.Topic) (*catalog.Topic, error) {
+	if hasID {
+		return f.byID(ctx, topicID)
+	}
+	return f.byName(ctx, name)
+}
+
 func (f *finder) find(ctx context.Context, unknown *kerr.Error, get func() *catalog.Topic) (*catalog.Topic, error) {
 	if t := get(); t != nil {
 		return t, nil

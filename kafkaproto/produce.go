@@ -15,6 +15,7 @@ import (
 	"sluice/gateway/managedlog"
 	"sluice/gateway/record"
 	"sluice/internal/budget"
+	"sluice/internal/id"
 )
 
 const (
@@ -48,6 +49,9 @@ type producePart struct {
 	lane      lane
 	producer  record.Producer
 	reviewed  bool // by produceOrder
+
+	transactional bool
+	txn           id.Txn // set by joinTxn
 
 	// The outcome of the append, readable once settled is set.
 	settled  atomic.Bool
@@ -84,8 +88,8 @@ func (c *produceCall) letGo() {
 }
 
 // startProduce is the first stage of Produce, on the reader: it hands each
-// batch to its log. Version 3 brings magic 2, version 7 zstd, and version 8
-// error messages.
+// batch to its log. Version 3 brings magic 2, version 7 zstd, version 8
+// error messages, and version 13 topic ids.
 func (s *session) startProduce(r *request) {
 	req := r.body.(*kmsg.ProduceRequest)
 	call := newProduceCall(req, &r.memory)
@@ -105,12 +109,13 @@ func (s *session) startProduce(r *request) {
 
 	topics, parts := s.topics(), call.parts
 	for _, t := range req.Topics {
-		topic, err := topics.byName(ctx, t.Topic)
+		topic, err := topics.byNameOrID(ctx, req.Version >= 13, t.Topic, t.TopicID)
 		for i, p := range t.Partitions {
 			parts[i].partition = topics.open(ctx, topic, err, p.Partition)
 		}
 		parts = parts[len(t.Partitions):]
 	}
+	s.joinTxn(ctx, req, call.parts)
 	s.order.begin(call, s.socket.listened)
 	parts = call.parts
 	for _, t := range req.Topics {
@@ -150,10 +155,15 @@ func newProduceCall(req *kmsg.ProduceRequest, memory *budget.Reservation) *produ
 	parts, results := call.parts, make([]kmsg.ProduceResponseTopicPartition, count)
 	for i, t := range req.Topics {
 		n := len(t.Partitions)
-		call.resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: t.Topic, Partitions: results[:n]}
+		call.resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: results[:n]}
+		name := t.Topic
+		if req.Version >= 13 {
+			name = string(t.TopicID[:])
+		}
 		for j, p := range t.Partitions {
 			parts[j].producer = record.KafkaProducer(p.Records)
-			parts[j].lane = lane{topic: t.Topic, partition: p.Partition, producer: parts[j].producer.ID}
+			parts[j].transactional = parts[j].producer.Idempotent && record.IsTransactional(p.Records)
+			parts[j].lane = lane{topic: name, partition: p.Partition, producer: parts[j].producer.ID}
 		}
 		parts, results = parts[n:], results[n:]
 	}
@@ -179,6 +189,7 @@ func (c *produceCall) append(ctx context.Context, part *producePart, payload []b
 	if err != nil {
 		return err
 	}
+	batch.Txn = part.txn
 	done := func(appended managedlog.Appended, err error) {
 		part.appended, part.failure = appended, err
 		part.settled.Store(true)

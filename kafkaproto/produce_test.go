@@ -87,7 +87,7 @@ func TestBadProduceIsRefusedAndStoresNothing(t *testing.T) {
 		"truncated":     {produceRequest("t", 0, good[:len(good)-1]), kerr.InvalidRecord},
 		"null":          {produceRequest("t", 0, nil), kerr.InvalidRecord},
 		"two batches":   {produceRequest("t", 0, slices.Concat(good, good)), kerr.InvalidRecord},
-		"transactional": {produceRequest("t", 0, transactional.Bytes()), kerr.InvalidRecord},
+		"transactional": {produceRequest("t", 0, transactional.Bytes()), kerr.TransactionalIDAuthorizationFailed},
 		"oversized":     {produceRequest("t", 0, batchOf(5<<20).Bytes()), kerr.MessageTooLarge},
 		"bomb":          {produceRequest("t", 0, batchOf(record.MaxInflatedBytes).Compress(recordtest.Zstd).Bytes()), kerr.MessageTooLarge},
 		"illegal name":  {produceRequest("../t", 0, good), kerr.UnknownTopicOrPartition},
@@ -249,7 +249,7 @@ func TestUnknownOutcomeIsNeverReportedAsNotStored(t *testing.T) {
 	}
 }
 
-func TestInitProducerIDGivesNewIDsAndRefusesTransactions(t *testing.T) {
+func TestInitProducerIDGivesNewIDs(t *testing.T) {
 	t.Parallel()
 	c := startServer(t, testOptions{}).dial()
 	req := kmsg.NewPtrInitProducerIDRequest()
@@ -259,6 +259,4 @@ func TestInitProducerIDGivesNewIDsAndRefusesTransactions(t *testing.T) {
 	if first.ErrorCode != 0 || second.ErrorCode != 0 || first.ProducerID <= 0 || second.ProducerID == first.ProducerID || second.ProducerEpoch != 0 {
 		t.Errorf("got %+v, then %+v", first, second)
 	}
-	req.TransactionalID = new("txn")
-	expectCode(t, "a transactional id", call[*kmsg.InitProducerIDResponse](c, req).ErrorCode, kerr.UnsupportedVersion)
 }

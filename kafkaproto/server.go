@@ -32,6 +32,7 @@ import (
 
 	"sluice/gateway"
 	"sluice/gateway/client"
+	"sluice/gateway/txn"
 	"sluice/internal/accept"
 	"sluice/internal/budget"
 )
@@ -45,7 +46,8 @@ const (
 type Config struct {
 	Gateway *gateway.Gateway
 	// Peers reaches the partitions that other gateways own.
-	Peers *client.Client
+	Peers        *client.Client
+	Transactions *txn.Coordinator
 	// RequestMemory bounds the bytes of requests and replies in flight. 0 is 256 MiB.
 	RequestMemory int64
 	// MaxConnections bounds the open connections. 0 is 10,000.
@@ -67,6 +69,7 @@ type timeouts struct {
 type Server struct {
 	gateway        *gateway.Gateway
 	peers          *client.Client
+	txns           *txn.Coordinator
 	groups         *groups
 	apis           apiTable
 	logger         *slog.Logger
@@ -98,6 +101,7 @@ func New(cfg Config) *Server {
 	s := &Server{
 		gateway:        cfg.Gateway,
 		peers:          cfg.Peers,
+		txns:           cfg.Transactions,
 		groups:         newGroups(cfg),
 		apis:           newAPITable(),
 		logger:         cfg.Logger,

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"sluice/gateway/catalog"
+	"sluice/gateway/txn"
 	"sluice/internal/budget"
 	"sluice/metadata"
 )
@@ -34,6 +35,7 @@ type session struct {
 	namespace  metadata.Namespace
 	remoteHost string
 	conn       net.Conn
+	connected  time.Time
 
 	ctx   context.Context // ends with the connection
 	abort context.CancelCauseFunc
@@ -58,6 +60,7 @@ func newSession(server *Server, conn net.Conn) *session {
 		server:    server,
 		namespace: catalog.Default(),
 		conn:      conn,
+		connected: time.Now(),
 		queue:     make(chan *request, maxInFlight),
 		handled:   make(chan struct{}, 1),
 		socket:    meteredReader{conn: conn, metrics: server.metrics},
@@ -159,7 +162,7 @@ func (s *session) report(cause error) {
 		reason = "malformed"
 	case errors.Is(cause, budget.ErrStalled):
 		reason = "stalled"
-	case errors.Is(cause, errUnheard), errors.Is(cause, errTooManyRefusals):
+	case errors.Is(cause, errUnheard), errors.Is(cause, errTooManyRefusals), errors.Is(cause, txn.ErrSuspect):
 		reason = "refused"
 	case errors.Is(cause, errPanic):
 		reason = "panic"

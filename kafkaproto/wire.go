@@ -93,7 +93,7 @@ func (w *wire) skipTags() {
 	}
 }
 
-// decodeProduce does what kmsg's ReadFrom does, up to version 12, but counts
+// decodeProduce does what kmsg's ReadFrom does, up to version 13, but counts
 // before it allocates and keeps no tags: in a frame as large as a Produce may
 // be, either could take gigabytes.
 func decodeProduce(w *wire, req *kmsg.ProduceRequest) error {
@@ -119,12 +119,14 @@ func decodeProduce(w *wire, req *kmsg.ProduceRequest) error {
 	req.Topics = make([]kmsg.ProduceRequestTopic, count())
 	for i := range req.Topics {
 		topic := &req.Topics[i]
-		name := w.string()
-		if name == nil || len(name) > math.MaxInt16 {
+		if req.Version >= 13 {
+			copy(topic.TopicID[:], w.take(len(topic.TopicID)))
+		} else if name := w.string(); name != nil && len(name) <= math.MaxInt16 {
+			topic.Topic = string(name)
+		} else {
 			w.fail(errors.New("a topic's name is null or too long"))
 			break
 		}
-		topic.Topic = string(name)
 		topic.Partitions = make([]kmsg.ProduceRequestTopicPartition, count())
 		for j := range topic.Partitions {
 			topic.Partitions[j].Partition = w.int32()

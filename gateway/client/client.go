@@ -83,8 +83,10 @@ type Client struct {
 	follower sync.WaitGroup
 
 	mu    sync.Mutex
-	peers map[string]*rpc.Client // by mu; one for each address of a live gateway that was called; nil once closed
+	peers map[endpoint]*rpc.Client // by mu; one for each service of a live gateway that was called; nil once closed
 }
+
+type endpoint struct{ addr, service string }
 
 // New returns a client, which must be closed, and has it follow the growth of
 // topics for the gateway. logger may be nil.
@@ -92,7 +94,7 @@ func New(g *gateway.Gateway, logger *slog.Logger) *Client {
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Client{
 		gateway: g, logger: cmp.Or(logger, slog.New(slog.DiscardHandler)), methods: methods(),
-		stop: stop, peers: map[string]*rpc.Client{},
+		stop: stop, peers: map[endpoint]*rpc.Client{},
 	}
 	c.follower.Go(func() { c.follow(ctx) })
 	g.OnGrowth(c.ExtendSubscriptions)
@@ -118,10 +120,10 @@ func (c *Client) follow(ctx context.Context) {
 		changed := c.gateway.Slots().Changed()
 		var stale []*rpc.Client
 		c.mu.Lock()
-		for addr, peer := range c.peers {
-			if !c.listed(addr) {
+		for to, peer := range c.peers {
+			if !c.listed(to.addr) {
 				stale = append(stale, peer)
-				delete(c.peers, addr)
+				delete(c.peers, to)
 			}
 		}
 		c.mu.Unlock()
@@ -142,10 +144,11 @@ func (c *Client) listed(addr string) bool {
 
 // peer returns the connection to a gateway, once that is up. Until then a call
 // on it would fail without saying whether it was sent.
-func (c *Client) peer(owner metadata.Gateway) (*rpc.Client, error) {
+func (c *Client) peer(owner metadata.Gateway, service rpc.Service) (*rpc.Client, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	peer := c.peers[owner.PeerAddr]
+	to := endpoint{owner.PeerAddr, service.Name}
+	peer := c.peers[to]
 	switch {
 	case c.peers == nil:
 		return nil, fmt.Errorf("%w: this node is stopping", ErrUnavailable)
@@ -154,8 +157,8 @@ func (c *Client) peer(owner metadata.Gateway) (*rpc.Client, error) {
 	case !c.listed(owner.PeerAddr):
 		return nil, fmt.Errorf("%w: node %d has left", errNotStarted, owner.Node)
 	case peer == nil:
-		peer = rpc.Dial(rpc.ClientConfig{Addr: owner.PeerAddr, Cluster: c.gateway.Cluster().ID, Service: service(), Logger: c.logger})
-		c.peers[owner.PeerAddr] = peer
+		peer = rpc.Dial(rpc.ClientConfig{Addr: owner.PeerAddr, Cluster: c.gateway.Cluster().ID, Service: service, Logger: c.logger})
+		c.peers[to] = peer
 	}
 	if err := peer.Health(); err != nil {
 		return nil, fmt.Errorf("%w: node %d: %s", errNotStarted, owner.Node, err.Error())
@@ -204,20 +207,9 @@ func (c *Client) try(ctx context.Context, owner metadata.Gateway, number rpc.Met
 		*rep, err = c.serve(ctx, c.methods[number], head)
 		return true, err
 	}
-	peer, err := c.peer(owner)
+	peer, err := c.peer(owner, service())
 	if err != nil {
 		return false, err
 	}
-	answer, err := peer.Call(ctx, number, head)
-	if err != nil {
-		return true, err
-	}
-	defer answer.Body.Release()
-	if answer.Body == nil {
-		return true, fmt.Errorf("node %d sent an empty reply", owner.Node)
-	}
-	if err := json.Unmarshal(answer.Body.B, rep); err != nil {
-		return true, fmt.Errorf("reading the reply of node %d: %w", owner.Node, err)
-	}
-	return true, nil
+	return true, exchange(ctx, peer, owner.Node, number, head, rep)
 }

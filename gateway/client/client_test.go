@@ -207,7 +207,7 @@ func TestCallFollowsASlotThatMoves(t *testing.T) {
 	r.OK(c.CreateSubscription(ctx, r.ref, "billing", Target{Earliest: true}, nil))
 	r.OK(r.far.server.Close())
 	r.Eventually("the connection is seen to be down", func() bool {
-		_, err := c.peer(r.far.gateway.Slots().Self())
+		_, err := c.peer(r.far.gateway.Slots().Self(), service())
 		return err != nil
 	})
 	skipped := make(chan error)

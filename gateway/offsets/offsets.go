@@ -85,7 +85,7 @@ func (s *Store) Commit(g Group, commits []Commit) (*table.Write, error) {
 		}
 		changes[i] = table.Put(commitKey(prefix, c.Log), encode(c))
 	}
-	return s.table.Submit(changes...)
+	return s.table.Submit(s.superseding(changes, g, commits)...)
 }
 
 // Delete submits the removal of the group's commits in logs.
@@ -141,7 +141,7 @@ func (s *Store) Fetch(ctx context.Context, g Group) ([]TopicCommits, error) {
 	return topics, nil
 }
 
-// Groups returns the groups that have a commit.
+// Groups returns the groups that have a commit, or a staged one.
 func (s *Store) Groups() ([]Group, error) {
 	var groups []Group
 	for key, value := range s.table.Scan(table.Offsets) {
@@ -151,5 +151,15 @@ func (s *Store) Groups() ([]Group, error) {
 		}
 		groups = append(groups, g)
 	}
-	return slices.Compact(groups), nil
+	groups = slices.Compact(groups)
+	for key, value := range s.table.Scan(table.StagedOffsets) {
+		_, g, _, _, err := decodeStaged(key, value)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(groups, g) {
+			groups = append(groups, g)
+		}
+	}
+	return groups, nil
 }

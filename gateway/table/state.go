@@ -40,18 +40,24 @@ func (s state) scan(prefix Key) iter.Seq2[Key, []byte] {
 	}
 }
 
-// growth is the most that changes would add to the size.
+// growth is the most that changes would add to the size. A key that is deleted
+// just before one is put counts against it, so that a full table can move a value.
 func (s state) growth(changes []Change) int {
 	total := 0
-	for _, c := range changes {
+	for i, c := range changes {
 		if c.op != opPut {
 			continue
 		}
+		grows := sizeOf(c.key, c.value)
 		if old, ok := s.get(c.key); ok {
-			total += max(0, len(c.value)-len(old))
-		} else {
-			total += sizeOf(c.key, c.value)
+			grows = len(c.value) - len(old)
 		}
+		if i > 0 && changes[i-1].op == opDelete && changes[i-1].key != c.key {
+			if old, ok := s.get(changes[i-1].key); ok {
+				grows -= sizeOf(changes[i-1].key, old)
+			}
+		}
+		total += max(0, grows)
 	}
 	return total
 }

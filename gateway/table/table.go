@@ -74,6 +74,8 @@ func defaultLimits() limits {
 type Table struct {
 	log    log
 	limits limits
+	epoch  id.Epoch
+	turn   chan struct{} // held by the one Settle that is deciding
 
 	ctx       context.Context // ends at Close
 	cancel    context.CancelFunc
@@ -97,14 +99,18 @@ type Table struct {
 
 // Open waits for the log to be ready, and loads the table that it holds.
 func Open(ctx context.Context, l *managedlog.Log) (*Table, error) {
-	return open(ctx, l, defaultLimits())
+	t, err := open(ctx, l, defaultLimits())
+	if err == nil {
+		t.epoch = l.Epoch()
+	}
+	return t, err
 }
 
 func open(ctx context.Context, l log, lim limits) (*Table, error) {
 	if err := l.Ready(ctx); err != nil {
 		return nil, err
 	}
-	t := &Table{log: l, limits: lim}
+	t := &Table{log: l, limits: lim, turn: make(chan struct{}, 1)}
 	if err := t.load(ctx); err != nil {
 		return nil, fmt.Errorf("load table: %w", err)
 	}
@@ -131,6 +137,14 @@ func (t *Table) Scan(prefix Key) iter.Seq2[Key, []byte] {
 // and only if the slot had no newer owner at some moment after the call began.
 // A reply that asserts that a value is the latest, or absent, waits for it.
 func (t *Table) Confirm(ctx context.Context) error {
+	if err := t.Flush(ctx); err != nil {
+		return err
+	}
+	return t.log.Confirm(ctx)
+}
+
+// Flush returns nil once every write submitted before the call is visible.
+func (t *Table) Flush(ctx context.Context) error {
 	t.order.Lock()
 	t.mu.Lock()
 	err := t.err
@@ -144,11 +158,11 @@ func (t *Table) Confirm(ctx context.Context) error {
 	if err == nil && last != nil {
 		err = last.Wait(ctx)
 	}
-	if err != nil {
-		return err
-	}
-	return t.log.Confirm(ctx)
+	return err
 }
+
+// Epoch is the slot's, under which the table is open.
+func (t *Table) Epoch() id.Epoch { return t.epoch }
 
 // Done is closed when the table's log is: the slot is lost, or must be loaded
 // again.

@@ -66,6 +66,32 @@ func (t *Table) Write(ctx context.Context, changes ...Change) error {
 	return w.Wait(ctx)
 }
 
+// Settle writes what decide makes of the table, which then shows every write submitted
+// before the call or by another Settle. If that is nothing, it waits for Confirm instead.
+func (t *Table) Settle(ctx context.Context, decide func() ([]Change, error)) error {
+	select {
+	case t.turn <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	var changes []Change
+	var w *Write
+	err := t.Flush(ctx)
+	if err == nil {
+		changes, err = decide()
+	}
+	if err == nil && len(changes) > 0 {
+		w, err = t.Submit(changes...)
+	}
+	switch <-t.turn; {
+	case err != nil:
+		return err
+	case w == nil:
+		return t.Confirm(ctx)
+	}
+	return w.Wait(ctx)
+}
+
 func (t *Table) append(p payload) (*Write, error) {
 	batch := record.Batch{
 		Header:  record.Header{Format: record.Table, Count: 1, MaxTimestamp: -1},

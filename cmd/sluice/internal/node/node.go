@@ -25,6 +25,7 @@ import (
 	"sluice/bookie"
 	"sluice/gateway"
 	"sluice/gateway/client"
+	"sluice/gateway/txn"
 	"sluice/httpapi"
 	"sluice/internal/id"
 	"sluice/internal/rpc"
@@ -54,6 +55,7 @@ type Node struct {
 	bucket  *offload.Bucket  // nil without --offload-url
 	gateway *gateway.Gateway // nil without the role
 	client  *client.Client   // likewise
+	txns    *txn.Coordinator
 
 	closers []closer // in the order of opening; owned by the caller of Start and Close
 }

@@ -13,6 +13,7 @@ import (
 	"sluice/bookie/repair"
 	"sluice/gateway"
 	"sluice/gateway/client"
+	"sluice/gateway/txn"
 	"sluice/internal/config"
 	"sluice/internal/rpc"
 	"sluice/internal/vfs"
@@ -196,8 +197,14 @@ func (n *Node) startGateway(ctx context.Context) (err error) {
 		n.client.Close()
 		return nil
 	})
+	n.txns = txn.New(txn.Config{Gateway: n.gateway, Peers: n.client, Logger: n.logger, Metrics: n.metrics})
+	n.onClose("transactions", func() error {
+		n.txns.Close()
+		return nil
+	})
 	if n.peers != nil {
 		n.client.Register(n.peers)
+		n.txns.Register(n.peers)
 	}
 	return nil
 }
@@ -214,7 +221,7 @@ func (n *Node) startFrontends(context.Context) error {
 	s := n.settings
 	if n.kafka.Listener != nil {
 		n.serve("Kafka", kafkaproto.New(kafkaproto.Config{
-			Gateway: n.gateway, Peers: n.client, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
+			Gateway: n.gateway, Peers: n.client, Transactions: n.txns, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
 			Logger: n.logger, Metrics: n.metrics,
 		}), n.kafka)
 	}

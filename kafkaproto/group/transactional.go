@@ -1,0 +1,51 @@
+package group
+
+import (
+	"context"
+	"time"
+
+	"sluice/gateway/offsets"
+	"sluice/gateway/table"
+	"sluice/internal/id"
+)
+
+// Stage is Commit within a transaction. join must call admit, at most once, while
+// that transaction is sure to be open and to tell the group its outcome.
+func (c *Coordinator) Stage(
+	ctx context.Context, name offsets.Group, who Identity, generation int32, commits []offsets.Commit,
+	join func(ctx context.Context, admit func(id.Txn) error) error,
+) error {
+	return c.serve(ctx, name, func(ctx context.Context, s *shard) error {
+		var w *table.Write
+		err := join(ctx, func(txn id.Txn) error {
+			return s.withGroupOrNew(name, func(now time.Time, g *group) (err error) {
+				// A producer from before Kafka 2.5 names no member, and is fenced only by its own epoch.
+				if generation >= 0 || who != (Identity{}) {
+					if err = g.mayCommit(now, who, generation); err != nil {
+						return err
+					}
+				}
+				if w, err = s.offsets.Stage(name, txn, commits); err == nil && !g.hasCommits {
+					g.hasCommits = true
+					s.settle(now, g)
+				}
+				return err
+			})
+		})
+		if err != nil {
+			return err
+		}
+		return w.Wait(ctx)
+	})
+}
+
+// StableOffsets is Offsets, with the partitions in which an open transaction may yet move the group.
+func (c *Coordinator) StableOffsets(ctx context.Context, name offsets.Group) (topics []offsets.TopicCommits, unstable map[id.Log]bool, err error) {
+	err = c.serve(ctx, name, func(ctx context.Context, s *shard) (err error) {
+		if unstable, err = s.offsets.Staged(ctx, name); err == nil {
+			topics, err = s.offsets.Fetch(ctx, name)
+		}
+		return err
+	})
+	return topics, unstable, err
+}

@@ -1,0 +1,60 @@
+package kafkaproto
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/gateway/txn"
+	"sluice/internal/id"
+)
+
+// joinTxn finds the transaction of each transactional batch. For the partitions
+// that it is new to, it asks the coordinator, once: Version 12 adds them to it
+// (KIP-890), and before that the client must have.
+func (s *session) joinTxn(ctx context.Context, req *kmsg.ProduceRequest, parts []producePart) {
+	var joining []*producePart
+	var participants []txn.Participant
+	for i := range parts {
+		part, admitted := &parts[i], false
+		if !part.transactional || !part.await(ctx, noEpoch) {
+			continue
+		}
+		switch part.txn, admitted = part.log.TxnOf(part.producer); {
+		case req.TransactionID == nil:
+			part.err = refuse(kerr.TransactionalIDAuthorizationFailed, "a transactional batch needs a transactional id in its request")
+		case admitted:
+		case len(joining) > 0 && (joining[0].producer.ID != part.producer.ID || joining[0].producer.Epoch != part.producer.Epoch):
+			part.err = refuse(kerr.InvalidProducerIDMapping, "the transactional batches of a request must be of one producer")
+		default:
+			joining = append(joining, part)
+			participants = append(participants, txn.Log(id.Log{Topic: part.topic.ID, Partition: part.lane.partition}))
+		}
+	}
+	if len(joining) == 0 {
+		return
+	}
+	producer := joining[0].producer
+	errs := s.server.txns.Join(ctx, txn.Joining{
+		Ref: s.txnRef(*req.TransactionID, int64(producer.ID), producer.Epoch), Participants: participants, Add: req.Version >= 12,
+		Admit: func(i int, txn id.Txn) error {
+			joining[i].txn = txn
+			return joining[i].log.Admit(txn, producer)
+		},
+	})
+	for i, err := range errs {
+		switch refusal := txnRefusal(err); {
+		case err == nil:
+		case errors.Is(err, txn.ErrNotEnlisted) && req.Version >= 11:
+			joining[i].err = refuse(kerr.TransactionAbortable, "%v", err)
+		case refusal != nil:
+			joining[i].err = refuse(refusal, "%v", err)
+		case isClosed(joining[i].log.Done()):
+			joining[i].err = refuse(kerr.NotLeaderForPartition, "%v", err)
+		default: // the one code that every producer retries, and takes for "not stored"
+			joining[i].err = refuse(kerr.NotEnoughReplicas, "cannot add the partition to the transaction yet: %v", err)
+		}
+	}
+}
