@@ -38,6 +38,9 @@ type Header struct {
 	// both in Unix milliseconds. MaxTimestamp is -1 if no record has a time.
 	AppendTime   int64
 	MaxTimestamp int64
+	// LogTimed says that a Pulsar batch's records have the log's time, which is then
+	// its MaxTimestamp. A Kafka batch says so in its payload.
+	LogTimed bool
 	// DeliverAt is when a shared subscription may have the batch, or 0 for at once.
 	DeliverAt int64
 	// Epoch is the one under which a Pulsar batch was written. A Kafka batch has

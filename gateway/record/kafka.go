@@ -35,8 +35,8 @@
 //     read to its end, so no producer can store bytes that stop a consumer. The
 //     exceptions are the bodies of chunks and of encrypted messages.
 //  2. Records are stored as they came. Only a Kafka batch's base offset, leader
-//     epoch and wrong max timestamp are ever written over. A Sieve copies the
-//     records that it keeps, byte for byte.
+//     epoch, max timestamp and type of timestamp are ever written over. A Sieve
+//     copies the records that it keeps, byte for byte.
 //  3. Reading a batch allocates nothing for each record, and the memory spent on
 //     decompression is bounded however many callers there are.
 package record

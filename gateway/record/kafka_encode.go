@@ -13,6 +13,7 @@ type KafkaBuilder struct {
 	base                         id.Offset
 	count                        int32
 	firstTimestamp, maxTimestamp int64
+	attributes                   uint16
 }
 
 // NewKafkaBuilder begins a batch at an offset, expecting about size bytes of records.
@@ -26,6 +27,9 @@ func NewKafkaBuilder(base id.Offset, size int) KafkaBuilder {
 func (b *KafkaBuilder) Add(r *Record) {
 	if b.count == 0 {
 		b.firstTimestamp = r.Timestamp
+	}
+	if r.LogTimed {
+		b.attributes = logAppendTimeBit
 	}
 	b.count++
 	b.maxTimestamp = max(b.maxTimestamp, r.Timestamp)
@@ -55,7 +59,7 @@ func (b *KafkaBuilder) Finish(end id.Offset, epoch id.Epoch) *buffers.Buffer {
 	Stamp(Kafka, k, b.base, epoch)
 	order.PutUint32(k[lengthAt:], uint32(len(k)-leaderEpochAt))
 	k[magicAt] = kafkaMagic
-	order.PutUint16(k[attributesAt:], 0)
+	order.PutUint16(k[attributesAt:], b.attributes)
 	order.PutUint32(k[lastOffsetDeltaAt:], uint32(end-1-b.base))
 	order.PutUint64(k[firstTimestampAt:], uint64(b.firstTimestamp))
 	order.PutUint64(k[maxTimestampAt:], uint64(b.maxTimestamp))

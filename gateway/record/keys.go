@@ -122,6 +122,7 @@ func (r *Reader) nextKey() (ok bool) {
 		r.keyed = Keyed{Key: key, Tombstone: key != nil && (s.nullValue || len(s.value) == 0)}
 		ok = err == nil
 	}
+	r.applyLogTime()
 	r.keyed.Offset, r.raw = r.base+id.Offset(r.index), before[:len(before)-len(r.body)]
 	r.index, r.left = r.index+1, r.left-1
 	return ok

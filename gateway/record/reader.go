@@ -26,6 +26,8 @@ type Reader struct {
 	cursor
 	inflater *inflater // holds body, if that was compressed
 	lost     Reason    // why the remaining records cannot be read
+	logTime  int64
+	logTimed bool
 	lostTime int64
 
 	firstTimestamp int64 // of a Kafka batch
@@ -75,6 +77,7 @@ func ReadJoined(last Batch, joined []byte) *Reader {
 func newReader(b *Batch) *Reader {
 	r := readers.Get().(*Reader)
 	r.format, r.base, r.span, r.left, r.lostTime = b.Format, b.Base, b.Count, Held(*b), b.MaxTimestamp
+	r.logTime, r.logTimed = b.LogTime()
 	return r
 }
 
@@ -103,6 +106,7 @@ func (r *Reader) Next() bool {
 		r.Record.Properties = r.Record.Properties[:0]
 		r.Record.Withhold(TooLarge)
 	}
+	r.applyLogTime()
 	r.index, r.left = r.index+1, r.left-1
 	return true
 }

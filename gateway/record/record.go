@@ -6,8 +6,9 @@ import "sluice/internal/id"
 // it and encoded from it, so that no format knows of another.
 type Record struct {
 	Offset id.Offset
-	// Timestamp is the producer's, in Unix milliseconds, or -1.
+	// Timestamp is the producer's, or with LogTimed the log's, in Unix milliseconds, or -1.
 	Timestamp int64
+	LogTimed  bool
 	// Key and Value are nil for null, which is not the same as empty.
 	Key, Value []byte
 	// Properties are in order, and a name may be repeated.

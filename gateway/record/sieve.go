@@ -93,9 +93,6 @@ func (s *Sieve) encodeKafka(from kafkaBatch, count int32, largest int64) int64 {
 	default:
 		s.out = append(s.out, s.records...)
 	}
-	if from.int16(attributesAt)&logAppendTimeBit != 0 {
-		largest = from.int64(maxTimestampAt) // which stands for every record's
-	}
 	k, order := kafkaBatch(s.out), binary.BigEndian
 	order.PutUint32(k[lengthAt:], uint32(len(k)-leaderEpochAt))
 	order.PutUint64(k[maxTimestampAt:], uint64(largest))

@@ -51,7 +51,11 @@ func eachTime(b Batch, visit func(id.Offset, int64) bool) error {
 	case len(b.Payload) < recordsAt:
 		return fmt.Errorf("%w: %d bytes at offset %d are too few for a header", ErrCorrupt, len(b.Payload), b.Base)
 	}
+	logTime, logTimed := b.LogTime()
 	return kafkaBatch(b.Payload).each(func(offsetDelta int32, timestamp int64, _ bool) bool {
+		if logTimed {
+			timestamp = logTime
+		}
 		return visit(b.Base+id.Offset(offsetDelta), timestamp)
 	})
 }
