@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
 
 	"sluice/gateway/compact"
 	"sluice/gateway/managedlog"
@@ -219,5 +220,32 @@ func TestIsolationHoldsThroughRollsCrashesMergesOffloadAndCompaction(t *testing.
 				t.Fatalf("compaction left %d batches", len(all))
 			}
 		})
+	}
+}
+
+func TestLedgerIsRolledBeforeItsCheckpointsListTooManyAborts(t *testing.T) {
+	r := newRig(t, metadata.Policies{})
+	const producers, each = 256, 34
+	var all errgroup.Group
+	log := r.log()
+	for p := range producers {
+		all.Go(func() error {
+			for i := range each {
+				b := r.batch(recordtest.New(nil, 1))
+				b.Txn = id.Txn{1, byte(p), byte(i)}
+				err := errors.Join(log.Admit(b.Txn, b.Producer), log.Append(b, func(managedlog.Appended, error) {}),
+					log.EndTxn(t.Context(), record.Marker{Txn: b.Txn, Outcome: record.Abort}))
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	r.ok(all.Wait())
+	r.restart()
+	ledgers := r.log().Ledgers()
+	if got := r.committed(1); len(ledgers) != 2 || ledgers[0].Aborts+ledgers[1].Aborts != producers*each || len(got) > 0 {
+		t.Fatalf("read %v from %+v", got, ledgers)
 	}
 }

@@ -192,3 +192,47 @@ func TestLoad(t *testing.T) {
 		}
 	}
 }
+
+func TestSettleSeesTheWritesOfEarlierOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &slowLog{}
+		table := mustOpen(t, l, defaultLimits())
+		mustSubmit(t, table, put("staged", "1"))
+		var moves int
+		var settling sync.WaitGroup
+		for range 2 {
+			settling.Go(func() {
+				err := table.Settle(t.Context(), func() ([]Change, error) {
+					value, ok := table.Get("staged")
+					if !ok {
+						return nil, nil
+					}
+					moves++
+					return []Change{Delete("staged"), Put("done", value)}, nil
+				})
+				if err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		for range 2 {
+			synctest.Wait()
+			l.answer(0)
+		}
+		if settling.Wait(); moves != 1 {
+			t.Errorf("the value was moved %d times", moves)
+		}
+		expect(t, table, map[Key]string{"done": "1"})
+	})
+}
+
+func TestFullTableCanMoveAValue(t *testing.T) {
+	lim := defaultLimits()
+	lim.size = sizeOf("staged", []byte("1"))
+	table := mustOpen(t, &slowLog{instant: true}, lim)
+	mustSubmit(t, table, put("staged", "1"))
+	mustSubmit(t, table, Delete("staged"), put("done", "1"))
+	if _, err := table.Submit(Delete("staged"), put("other", "1")); !errors.Is(err, ErrFull) {
+		t.Errorf("got %v", err)
+	}
+}

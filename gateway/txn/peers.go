@@ -33,11 +33,13 @@ func service() rpc.Service {
 }
 
 // Register has a server answer other gateways' calls.
-func (c *Coordinator) Register(server *rpc.Server) {
-	server.Register(service(), rpc.Handlers{
+func (c *Coordinator) Register(server *rpc.Server) { server.Register(service(), c.handlers()) }
+
+func (c *Coordinator) handlers() rpc.Handlers {
+	return rpc.Handlers{
 		Ping:  func([]byte) error { return nil },
 		Calls: map[rpc.Method]rpc.CallHandler{methodEnlist: handler(c.enlist), methodApply: handler(c.apply), methodAbort: handler(c.abort)},
-	})
+	}
 }
 
 func handler[Request, Reply any](serve func(context.Context, Request) (Reply, error)) rpc.CallHandler {
