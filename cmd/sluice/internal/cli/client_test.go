@@ -23,6 +23,7 @@ func TestClientCommands(t *testing.T) {
 		"topics change and go":              testTopics,
 		"a group resumes, moves and goes":   testGroups,
 		"a group with members is protected": testActiveGroup,
+		"a group of the consumer protocol":  testConsumerProtocolGroup,
 		"bench finds the cluster":           testBench,
 	} {
 		t.Run(name, func(t *testing.T) {

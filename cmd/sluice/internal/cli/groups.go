@@ -28,6 +28,7 @@ type groupSummary struct {
 	Name        string `json:"name"`
 	State       string `json:"state"`
 	Coordinator int32  `json:"coordinator"`
+	Type        string `json:"type"`
 }
 
 type groupList []groupSummary
@@ -36,15 +37,15 @@ func listGroups(ctx context.Context, k cluster, _ []string) (report, error) {
 	groups, err := k.ListGroups(ctx)
 	list := groupList{}
 	for _, g := range groups.Sorted() {
-		list = append(list, groupSummary{g.Group, g.State, g.Coordinator})
+		list = append(list, groupSummary{g.Group, g.State, g.Coordinator, g.GroupType})
 	}
 	return list, err
 }
 
 func (l groupList) write(t table) {
-	t.row("GROUP", "STATE", "COORDINATOR")
+	t.row("GROUP", "STATE", "COORDINATOR", "TYPE")
 	for _, g := range l {
-		t.row(g.Name, g.State, g.Coordinator)
+		t.row(g.Name, g.State, g.Coordinator, g.Type)
 	}
 }
 
@@ -76,15 +77,61 @@ func describeGroup(ctx context.Context, k cluster, args []string) (report, error
 	lags, err := k.Lag(ctx, args[0])
 	g := lags[args[0]]
 	if err := cmp.Or(err, g.Error()); errors.Is(err, kerr.GroupIDNotFound) || g.State == "Dead" {
-		return nil, k.missingGroup(ctx, args[0])
+		return describeConsumerGroup(ctx, k, args[0])
 	} else if err != nil {
 		return nil, fmt.Errorf("group %q: %w", args[0], err)
 	}
-	r := groupReport{groupSummary{g.Group, g.State, g.Coordinator.NodeID}, g.Lag.Total(), []groupMember{}, []partitionLag{}}
+	r := groupReport{groupSummary{g.Group, g.State, g.Coordinator.NodeID, "classic"}, 0, []groupMember{}, nil}
 	for _, m := range g.Members {
 		r.Members = append(r.Members, groupMember{m.MemberID, m.ClientID, m.ClientHost})
 	}
-	for _, l := range g.Lag.Sorted() {
+	r.setLag(g.Lag)
+	return r, nil
+}
+
+// describeConsumerGroup describes a group of the consumer protocol, which kadm's Lag does not know.
+func describeConsumerGroup(ctx context.Context, k cluster, name string) (report, error) {
+	groups, err := k.DescribeConsumerGroups(ctx, name)
+	g := groups[name]
+	if err := cmp.Or(err, g.Err); errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, k.missingGroup(ctx, name)
+	} else if err != nil {
+		return nil, fmt.Errorf("group %q: %w", name, err)
+	}
+	committed, err := k.FetchOffsets(ctx, name)
+	if err != nil {
+		return nil, fmt.Errorf("group %q: %w", name, err)
+	}
+	partitions := g.AssignedPartitions()
+	partitions.Merge(committed.Partitions())
+	var starts, ends kadm.ListedOffsets
+	if topics := partitions.Topics(); len(topics) > 0 {
+		// A partition that cannot be listed says so in its row.
+		starts, _ = k.ListStartOffsets(ctx, topics...)
+		ends, _ = k.ListEndOffsets(ctx, topics...)
+	}
+	// The calculation covers every listed partition of a topic that has an entry.
+	for topic := range partitions {
+		if committed[topic] == nil {
+			committed[topic] = map[int32]kadm.OffsetResponse{}
+		}
+	}
+	r := groupReport{groupSummary{name, g.State, g.Coordinator.NodeID, "consumer"}, 0, []groupMember{}, nil}
+	r.setLag(kadm.CalculateGroupLagWithStartOffsets(kadm.DescribedGroup{}, committed, starts, ends))
+	for _, m := range g.Members {
+		r.Members = append(r.Members, groupMember{m.MemberID, m.ClientID, m.ClientHost})
+		for i, p := range r.Partitions {
+			if m.Assignment.Lookup(p.Topic, p.Partition) {
+				r.Partitions[i].Member = m.MemberID
+			}
+		}
+	}
+	return r, nil
+}
+
+func (r *groupReport) setLag(lag kadm.GroupLag) {
+	r.Lag, r.Partitions = lag.Total(), []partitionLag{}
+	for _, l := range lag.Sorted() {
 		p := partitionLag{Topic: l.Topic, Partition: l.Partition, Committed: l.Commit.At, End: l.End.Offset, Lag: l.Lag}
 		if l.Member != nil {
 			p.Member = l.Member.MemberID
@@ -94,11 +141,11 @@ func describeGroup(ctx context.Context, k cluster, args []string) (report, error
 		}
 		r.Partitions = append(r.Partitions, p)
 	}
-	return r, nil
 }
 
 func (r groupReport) write(t table) {
 	t.row("Group", r.Name)
+	t.row("Type", r.Type)
 	t.row("State", r.State)
 	t.row("Coordinator", r.Coordinator)
 	t.row("Lag", r.Lag)
@@ -127,6 +174,9 @@ func deleteGroup(ctx context.Context, k cluster, args []string) (report, error) 
 
 func (k cluster) missingGroup(ctx context.Context, name string) error {
 	groups, _ := k.ListGroups(ctx) // only for the hint
+	if groups[name].GroupType == "share" {
+		return fmt.Errorf("group %q is a share group; see it with kafka-share-groups.sh", name)
+	}
 	return fmt.Errorf("group %q does not exist%s", name, cmp.Or(config.Suggest(name, groups.Groups()), "; see sluice groups list"))
 }
 
