@@ -21,7 +21,9 @@ const parallelGroups = 64
 // groups is the server's group coordinator.
 type groups struct{ *group.Coordinator }
 
-func newGroups(cfg Config) *groups { return &groups{group.NewCoordinator(cfg.Gateway, cfg.Logger)} }
+func newGroups(cfg Config) *groups {
+	return &groups{group.NewCoordinator(cfg.Gateway, cfg.Peers, cfg.Logger)}
+}
 
 func (g *groups) close() { g.Close() }
 

@@ -55,10 +55,15 @@ func (s *session) handle(req *request) error {
 		defer stop()
 	}
 	resp := req.api.handle(s, ctx, req.body)
-	if fetched, ok := resp.(*fetchResponse); ok {
+	switch fetched := resp.(type) {
+	case *fetchResponse:
 		defer fetched.release()
 		req.discard()
 		return s.writeFetch(req, fetched)
+	case *shareFetchResponse:
+		defer fetched.read.release()
+		req.discard()
+		return s.writeShareFetch(req, fetched)
 	}
 	s.server.metrics.countErrors(req.api, resp)
 	s.appendReply(req, resp)

@@ -71,6 +71,7 @@ type Server struct {
 	peers          *client.Client
 	txns           *txn.Coordinator
 	groups         *groups
+	shareSessions  shareSessions
 	apis           apiTable
 	logger         *slog.Logger
 	metrics        *metrics

@@ -33,6 +33,10 @@ const (
 	methodOffloadStatus
 	methodCompact
 	methodCompactionStatus
+	methodMakeShare
+	methodMoveShare
+	methodDeleteShare
+	methodShareProgress
 )
 
 type method struct {
@@ -66,6 +70,11 @@ func methods() map[rpc.Method]method {
 		methodOffloadStatus:    {run: (*job).offloadStatus, stored: true},
 		methodCompact:          {run: (*job).compact, once: true, stored: true},
 		methodCompactionStatus: {run: (*job).compactionStatus, stored: true},
+
+		methodMakeShare:     {run: (*job).makeShare, stored: true},
+		methodMoveShare:     {run: (*job).moveShare, stored: true},
+		methodDeleteShare:   {run: (*job).deleteShare, stored: true},
+		methodShareProgress: {run: (*job).shareProgress, stored: true},
 	}
 }
 

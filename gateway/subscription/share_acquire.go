@@ -131,6 +131,11 @@ func emptyOffsets(claim Claim, rules ShareRules) (empty []run[struct{}]) {
 		at = max(at, to)
 	}
 	for _, b := range claim.Batches {
+		if b.Marker != 0 || b.Aborted && rules.Committed {
+			records(b.End(), b.End())
+			continue
+		}
+		b.Aborted = false // its records are wanted
 		offsets, all := Shown(b, 0)
 		if all {
 			records(b.Base, b.End())

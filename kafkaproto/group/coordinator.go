@@ -10,6 +10,7 @@ import (
 
 	"sluice/gateway"
 	"sluice/gateway/catalog"
+	"sluice/gateway/client"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/offsets"
 	"sluice/gateway/table"
@@ -33,6 +34,9 @@ type Coordinator struct {
 
 	refusals, storeFailures tally
 
+	peers           *client.Client // to the partitions of share groups
+	shareGeneration atomic.Uint32
+
 	ctx         context.Context // ends at Close
 	cancel      context.CancelFunc
 	unsubscribe func()
@@ -43,11 +47,11 @@ type Coordinator struct {
 }
 
 // NewCoordinator starts a coordinator. The logger may be nil.
-func NewCoordinator(g *gateway.Gateway, logger *slog.Logger) *Coordinator {
+func NewCoordinator(g *gateway.Gateway, peers *client.Client, logger *slog.Logger) *Coordinator {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
-	c := &Coordinator{gateway: g, logger: logger, wake: make(chan struct{}, 1), shards: map[*table.Table]*shard{}}
+	c := &Coordinator{gateway: g, peers: peers, logger: logger, wake: make(chan struct{}, 1), shards: map[*table.Table]*shard{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.unsubscribe = g.Catalog().Subscribe(func(before, after *catalog.Topic) {
 		if before == nil || after == nil || after.Partitions != before.Partitions {

@@ -59,6 +59,7 @@ func kinds() map[Type]kind {
 	return map[Type]kind{
 		Classic:  {table.KafkaGroups, restoreClassic},
 		Consumer: {table.ConsumerGroups, restoreConsumer},
+		Share:    {table.ShareGroups, restoreShare},
 	}
 }
 
