@@ -1,6 +1,7 @@
 package kafkaproto
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -65,8 +66,7 @@ func (s *session) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitReques
 
 // offsetFetch serves OffsetFetch. Version 2 adds null for all topics and an error
 // for the whole group, 5 the leader epoch, and 8 takes many groups. Version 7
-// asks for stable offsets, which without transactions they all are. The member
-// that version 9 names means nothing to a classic group.
+// asks for stable offsets, and 9 names the member, which a consumer group checks.
 func (s *session) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.OffsetFetchResponse)
 	if req.Version < 8 {
@@ -87,7 +87,7 @@ func (s *session) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest)
 		if answer.ErrorCode != 0 {
 			return
 		}
-		committed, err := s.server.groups.Offsets(ctx, s.groupNamed(answer.Group), askerOf(&req.Groups[i]))
+		committed, err := s.server.groups.Offsets(ctx, s.groupNamed(answer.Group), askerOf(&req.Groups[i]), req.RequireStable)
 		if answer.ErrorCode = groupErrorCode(err); err == nil {
 			answer.Topics = selectCommits(committed, req.Groups[i].Topics)
 		}
@@ -109,7 +109,7 @@ func askerOf(g *kmsg.OffsetFetchRequestGroup) *group.Asker {
 
 // offsetFetchOne serves the versions that ask about one group.
 func (s *session) offsetFetchOne(ctx context.Context, req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) {
-	committed, err := s.server.groups.Offsets(ctx, s.groupNamed(req.Group), nil)
+	committed, err := s.server.groups.Offsets(ctx, s.groupNamed(req.Group), nil, req.RequireStable)
 	if resp.ErrorCode = groupErrorCode(err); err != nil && req.Version >= 2 {
 		return
 	}
@@ -123,7 +123,7 @@ func (s *session) offsetFetchOne(ctx context.Context, req *kmsg.OffsetFetchReque
 	for _, t := range selectCommits(committed, asked) {
 		answer := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
-			p.ErrorCode = resp.ErrorCode // version 1 has nowhere else for it
+			p.ErrorCode = cmp.Or(resp.ErrorCode, p.ErrorCode) // version 1 has nowhere else for it
 			answer.Partitions = append(answer.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
 		}
 		resp.Topics = append(resp.Topics, answer)
@@ -132,19 +132,15 @@ func (s *session) offsetFetchOne(ctx context.Context, req *kmsg.OffsetFetchReque
 
 // selectCommits answers for the partitions asked, each once, or if asked is nil
 // for all that have a commit.
-func selectCommits(committed []offsets.TopicCommits, asked []kmsg.OffsetFetchRequestGroupTopic) []kmsg.OffsetFetchResponseGroupTopic {
-	type position struct {
-		topic string
-		index int32
-	}
+func selectCommits(committed group.Committed, asked []kmsg.OffsetFetchRequestGroupTopic) []kmsg.OffsetFetchResponseGroupTopic {
 	all := asked == nil
-	commits := map[position]*offsets.Commit{}
-	for _, t := range committed {
+	commits := map[group.Position]*offsets.Commit{}
+	for _, t := range committed.Topics {
 		name := t.Topic.Name.Name
 		indexes := make([]int32, len(t.Commits))
 		for i := range t.Commits {
 			indexes[i] = t.Commits[i].Log.Partition
-			commits[position{name, indexes[i]}] = &t.Commits[i]
+			commits[group.Position{Topic: name, Index: indexes[i]}] = &t.Commits[i]
 		}
 		if all {
 			asked = append(asked, kmsg.OffsetFetchRequestGroupTopic{Topic: name, Partitions: indexes})
@@ -157,8 +153,11 @@ func selectCommits(committed []offsets.TopicCommits, asked []kmsg.OffsetFetchReq
 	for i, t := range asked {
 		topics[i].Topic = t.Topic
 		for _, index := range t.Partitions {
-			c := commits[position{t.Topic, index}]
+			at := group.Position{Topic: t.Topic, Index: index}
+			c, code := commits[at], int16(0)
 			switch {
+			case committed.Unstable[at]:
+				c, code = none, kerr.UnstableOffsetCommit.Code
 			case c == nil:
 				c = none
 			case answered[c]:
@@ -166,7 +165,7 @@ func selectCommits(committed []offsets.TopicCommits, asked []kmsg.OffsetFetchReq
 			}
 			answered[c] = true
 			topics[i].Partitions = append(topics[i].Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
-				Partition: index, Offset: int64(c.Offset), LeaderEpoch: int32(c.LeaderEpoch), Metadata: &c.Metadata,
+				Partition: index, Offset: int64(c.Offset), LeaderEpoch: int32(c.LeaderEpoch), Metadata: &c.Metadata, ErrorCode: code,
 			})
 		}
 	}

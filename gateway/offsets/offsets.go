@@ -88,15 +88,15 @@ func (s *Store) Commit(g Group, commits []Commit) (*table.Write, error) {
 	return s.table.Submit(s.superseding(changes, g, commits)...)
 }
 
-// Delete submits the removal of the group's commits in logs.
+// Delete submits the removal of the group's commits in logs, and of those staged there.
 func (s *Store) Delete(g Group, logs []id.Log) (*table.Write, error) {
 	prefix := g.key()
-	if err := checkKeys(prefix, len(logs)); err != nil {
+	if err := checkKeys(prefix, 2*len(logs)); err != nil {
 		return nil, err
 	}
-	changes := make([]table.Change, len(logs))
-	for i, log := range logs {
-		changes[i] = table.Delete(commitKey(prefix, log))
+	changes, staged := make([]table.Change, 0, 2*len(logs)), g.stagedKey()
+	for _, log := range logs {
+		changes = append(changes, table.Delete(commitKey(prefix, log)), table.DeletePrefix(commitKey(staged, log)))
 	}
 	return s.table.Submit(changes...)
 }

@@ -20,7 +20,7 @@ type Committer struct {
 
 // admitCommits checks commits that are about to be submitted, or staged.
 func (s *shard) admitCommits(now time.Time, g *group, who Committer, commits []offsets.Commit) error {
-	// A producer may know no more of a group than its name.
+	// A producer from before Kafka 2.5 names no member, and is fenced only by its own epoch.
 	anonymous := who.Transactional && who.Generation < 0 && who.Identity == Identity{}
 	switch m := g.machine.(type) {
 	case *classic:
@@ -75,9 +75,22 @@ type Asker struct {
 	Epoch    int32
 }
 
-// Offsets returns a group's latest commits. One that does not exist has none.
-// The asker may be nil, and only a consumer group checks it.
-func (c *Coordinator) Offsets(ctx context.Context, name offsets.Group, asker *Asker) (topics []offsets.TopicCommits, err error) {
+// Position is a partition by its topic's name.
+type Position struct {
+	Topic string
+	Index int32
+}
+
+// Committed is a group's latest commits.
+type Committed struct {
+	Topics []offsets.TopicCommits
+	// Unstable is where an open transaction may yet move the group, if that was asked.
+	Unstable map[Position]bool
+}
+
+// Offsets returns a group's commits. One that does not exist has none. The asker
+// may be nil, and only a consumer group checks it.
+func (c *Coordinator) Offsets(ctx context.Context, name offsets.Group, asker *Asker, stable bool) (committed Committed, err error) {
 	err = c.serve(ctx, name, func(ctx context.Context, s *shard) error {
 		err := s.locked(func(time.Time) error {
 			if g := s.groups[name]; g != nil && asker != nil {
@@ -87,13 +100,22 @@ func (c *Coordinator) Offsets(ctx context.Context, name offsets.Group, asker *As
 			}
 			return nil
 		})
-		if err != nil {
-			return err
+		var staged map[id.Log]bool
+		if err == nil && stable {
+			staged, err = s.offsets.Staged(ctx, name)
 		}
-		topics, err = s.offsets.Fetch(ctx, name)
+		if err == nil {
+			committed.Topics, err = s.offsets.Fetch(ctx, name)
+		}
+		committed.Unstable = make(map[Position]bool, len(staged))
+		for log := range staged {
+			if t := c.gateway.Catalog().ByID(log.Topic); t != nil {
+				committed.Unstable[Position{t.Name.Name, log.Partition}] = true
+			}
+		}
 		return err
 	})
-	return topics, err
+	return committed, err
 }
 
 // Partition is one partition of a topic.

@@ -157,7 +157,7 @@ func (s *shard) durably(ctx context.Context, name offsets.Group, create bool, st
 
 // remove submits the removal of a group and its commits, and forgets it.
 func (s *shard) remove(g *group) (*table.Write, error) {
-	changes := []table.Change{offsets.DeleteGroup(g.name)}
+	changes := []table.Change{offsets.DeleteGroup(g.name), offsets.DeleteStaged(g.name)}
 	if g.storedAs != "" {
 		changes = append(changes, table.DeletePrefix(keyOf(g.storedAs, g.name)))
 	}

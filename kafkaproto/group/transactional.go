@@ -19,11 +19,11 @@ func (c *Coordinator) Stage(
 		var w *table.Write
 		err := join(ctx, func(txn id.Txn) error {
 			return s.withGroupOrNew(name, func(now time.Time, g *group) (err error) {
-				// A producer from before Kafka 2.5 names no member, and is fenced only by its own epoch.
-				if generation >= 0 || who != (Identity{}) {
-					if err = g.mayCommit(now, who, generation); err != nil {
-						return err
-					}
+				if generation >= 0 && s.groups[name] == nil {
+					return ErrIllegalGeneration
+				}
+				if err = s.admitCommits(now, g, Committer{Identity: who, Generation: generation, Transactional: true}, commits); err != nil {
+					return err
 				}
 				if w, err = s.offsets.Stage(name, txn, commits); err == nil && !g.hasCommits {
 					g.hasCommits = true
@@ -37,15 +37,4 @@ func (c *Coordinator) Stage(
 		}
 		return w.Wait(ctx)
 	})
-}
-
-// StableOffsets is Offsets, with the partitions in which an open transaction may yet move the group.
-func (c *Coordinator) StableOffsets(ctx context.Context, name offsets.Group) (topics []offsets.TopicCommits, unstable map[id.Log]bool, err error) {
-	err = c.serve(ctx, name, func(ctx context.Context, s *shard) (err error) {
-		if unstable, err = s.offsets.Staged(ctx, name); err == nil {
-			topics, err = s.offsets.Fetch(ctx, name)
-		}
-		return err
-	})
-	return topics, unstable, err
 }
