@@ -25,7 +25,8 @@ const groupPatience = time.Minute
 // groupCluster is gateways that serve Kafka, and that a test can stop and start.
 type groupCluster struct {
 	*testing.T
-	storage *gatewaytest.Cluster
+	storage   *gatewaytest.Cluster
+	retention time.Duration // of commits, for the nodes that start next
 }
 
 type groupNode struct {
@@ -47,7 +48,7 @@ func (c *groupCluster) start(node id.Node) *groupNode {
 	c.must(err)
 	n := &groupNode{addr: l.Addr().String()}
 	n.gateway = c.storage.Start(c.T, func(cfg *gateway.Config) { cfg.Self = metadata.Gateway{Node: node, KafkaAddr: n.addr} })
-	server := New(Config{Gateway: n.gateway})
+	server := New(Config{OffsetsRetention: c.retention, Gateway: n.gateway})
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(l) }()
 	n.stop = sync.OnceFunc(func() {

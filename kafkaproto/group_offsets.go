@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,8 +17,8 @@ import (
 )
 
 // offsetCommit serves OffsetCommit. Version 6 adds the leader epoch, 7 static
-// members, and 9 tells a missing group from a wrong generation. The retention
-// time of versions 2 to 4 is met, since commits do not expire.
+// members, and 9 tells a missing group from a wrong generation. Versions 2
+// to 4 may say how long the commits are kept.
 func (s *session) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest) kmsg.Response {
 	topics := s.topics()
 	resp := req.ResponseKind().(*kmsg.OffsetCommitResponse)
@@ -25,13 +26,17 @@ func (s *session) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitReques
 	var commits []offsets.Commit
 	var codes []*int16 // of commits
 	now := time.Now()
+	var expires time.Time
+	if kept := req.RetentionTimeMillis; req.Version <= 4 && kept != -1 {
+		expires = time.UnixMilli(now.UnixMilli() + min(max(kept, 0), math.MaxInt64/2))
+	}
 	for i, t := range req.Topics {
 		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(t.Partitions))
 		resp.Topics[i] = kmsg.OffsetCommitResponseTopic{Topic: t.Topic, Partitions: answers}
 		for j, p := range t.Partitions {
 			answer := &answers[j]
 			answer.Partition = p.Partition
-			commit := offsets.Commit{Offset: id.Offset(p.Offset), LeaderEpoch: id.Epoch(p.LeaderEpoch), Time: now}
+			commit := offsets.Commit{Offset: id.Offset(p.Offset), LeaderEpoch: id.Epoch(p.LeaderEpoch), Time: now, Expires: expires}
 			if p.Metadata != nil {
 				commit.Metadata = *p.Metadata
 			}

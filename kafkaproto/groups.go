@@ -22,7 +22,7 @@ const parallelGroups = 64
 type groups struct{ *group.Coordinator }
 
 func newGroups(cfg Config) *groups {
-	return &groups{group.NewCoordinator(cfg.Gateway, cfg.Peers, cfg.Logger)}
+	return &groups{group.NewCoordinator(cfg.Gateway, cfg.Peers, cfg.Logger, cfg.OffsetsRetention)}
 }
 
 func (g *groups) close() { g.Close() }

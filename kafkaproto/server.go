@@ -48,6 +48,9 @@ type Config struct {
 	// Peers reaches the partitions that other gateways own.
 	Peers        *client.Client
 	Transactions *txn.Coordinator
+	// OffsetsRetention is how long the commits of an idle group are kept. 0 is 7
+	// days, and a negative time is for ever.
+	OffsetsRetention time.Duration
 	// RequestMemory bounds the bytes of requests and replies in flight. 0 is 256 MiB.
 	RequestMemory int64
 	// MaxConnections bounds the open connections. 0 is 10,000.

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	formatVersion = 1
+	plainVersion  = 1
+	formatVersion = 2
 	fixedBytes    = 1 + 8 + 4 + 8
 )
 
@@ -28,10 +29,14 @@ func commitKey(group table.Key, log id.Log) table.Key {
 }
 
 func encode(c *Commit) []byte {
-	b := append(make([]byte, 0, fixedBytes+len(c.Metadata)), formatVersion)
+	b := append(make([]byte, 0, fixedBytes+8+len(c.Metadata)), plainVersion)
 	b = binary.BigEndian.AppendUint64(b, uint64(c.Offset))
 	b = binary.BigEndian.AppendUint32(b, uint32(c.LeaderEpoch))
 	b = binary.BigEndian.AppendUint64(b, uint64(c.Time.UnixMilli()))
+	if !c.Expires.IsZero() {
+		b[0] = formatVersion
+		b = binary.BigEndian.AppendUint64(b, uint64(c.Expires.UnixMilli()))
+	}
 	return append(b, c.Metadata...)
 }
 
@@ -41,17 +46,26 @@ func decode(key table.Key, value []byte) (Group, Commit, error) {
 			"committed offset %q has format version %d and this build reads up to %d: upgrade this node",
 			key, value[0], formatVersion)
 	}
-	parts := key.Parts()
+	parts, fixed := key.Parts(), fixedBytes
+	if len(value) > 0 && value[0] == formatVersion {
+		fixed += 8
+	}
 	if len(parts) != 5 || len(parts[3]) != len(id.Topic{}) || len(parts[4]) != 4 ||
-		len(value) < fixedBytes || value[0] != formatVersion {
+		len(value) < fixed || value[0] < plainVersion {
 		return Group{}, Commit{}, fmt.Errorf("committed offset %q is malformed", key)
 	}
 	g := Group{Namespace: metadata.Namespace{Tenant: parts[0], Name: parts[1]}, Name: parts[2]}
-	return g, Commit{
+	c := Commit{
 		Log:         id.Log{Topic: id.Topic([]byte(parts[3])), Partition: int32(binary.BigEndian.Uint32([]byte(parts[4])))},
 		Offset:      id.Offset(binary.BigEndian.Uint64(value[1:])),
 		LeaderEpoch: id.Epoch(binary.BigEndian.Uint32(value[9:])),
 		Time:        time.UnixMilli(int64(binary.BigEndian.Uint64(value[13:]))),
-		Metadata:    string(value[fixedBytes:]),
-	}, nil
+		Metadata:    string(value[fixed:]),
+	}
+	if fixed > fixedBytes {
+		if c.Expires = time.UnixMilli(int64(binary.BigEndian.Uint64(value[fixedBytes:]))); c.Expires.IsZero() {
+			return Group{}, Commit{}, fmt.Errorf("committed offset %q is malformed", key)
+		}
+	}
+	return g, c, nil
 }

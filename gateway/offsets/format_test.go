@@ -14,6 +14,9 @@ import (
 const (
 	storedKey   = "o\x01t\x02ns\x01g\x100123456789abcdef\x04\x00\x00\x01\x02"
 	storedValue = "\x01\x00\x00\x00\x00\x00\x00\x00\x2a\xff\xff\xff\xff\x00\x00\x00\x00\x00\x00\x03\xe8note"
+
+	storedExpiring = "\x02\x00\x00\x00\x00\x00\x00\x00\x2a\xff\xff\xff\xff\x00\x00\x00\x00\x00\x00\x03\xe8" +
+		"\x00\x00\x00\x00\x00\x00\x07\xd0note"
 )
 
 func TestStoredBytesNeverChange(t *testing.T) {
@@ -28,13 +31,18 @@ func TestStoredBytesNeverChange(t *testing.T) {
 	if gotGroup, got, err := decode(storedKey, []byte(storedValue)); err != nil || gotGroup != g || got != c {
 		t.Errorf("loaded %+v, %+v, %v", gotGroup, got, err)
 	}
-	if _, _, err := decode(storedKey, []byte{2}); err == nil || !strings.Contains(err.Error(), "format version 2") {
+	c.Expires = time.UnixMilli(2000)
+	if _, got, err := decode(storedKey, []byte(storedExpiring)); err != nil || got != c || string(encode(&c)) != storedExpiring {
+		t.Errorf("with a time of expiry, stored %q and loaded %+v, %v", encode(&c), got, err)
+	}
+	if _, _, err := decode(storedKey, []byte{3}); err == nil || !strings.Contains(err.Error(), "format version 3") {
 		t.Errorf("a newer commit: %v", err)
 	}
 }
 
 func FuzzDecode(f *testing.F) {
 	f.Add(storedKey, []byte(storedValue))
+	f.Add(storedKey, []byte(storedExpiring))
 	f.Fuzz(func(t *testing.T, key string, value []byte) {
 		if _, c, err := decode(table.Key(key), value); err == nil && !bytes.Equal(encode(&c), value) {
 			t.Fatalf("%q came back as %q", value, encode(&c))

@@ -4,6 +4,9 @@
 //	key    o, tenant, namespace, group, topic id, partition u32
 //	value  | version u8 | offset i64 | leader epoch i32 | time in Unix ms i64 | metadata |
 //
+// Version 2 is written only for a commit with its own time of expiry, which
+// comes before the metadata, in Unix ms i64.
+//
 // Invariants:
 //  1. A commit names a topic by its id, so it never applies to a later topic
 //     of the same name.
@@ -45,6 +48,7 @@ type Commit struct {
 	LeaderEpoch id.Epoch // -1 if the consumer gave none
 	Metadata    string
 	Time        time.Time
+	Expires     time.Time // zero unless the consumer chose
 }
 
 // Validate says whether the commit can be stored.

@@ -161,3 +161,17 @@ func TestCommitsOutliveSnapshotsAndRestarts(t *testing.T) {
 		f.expect(named("busy"), fmt.Sprint("a/2@", 1000*round+599))
 	}
 }
+
+func TestStartOfExpiryOutlastsARestart(t *testing.T) {
+	f := newFixture(t)
+	want := time.UnixMilli(1e12)
+	f.must(f.BeginExpiry(f.Context(), want))
+	f.restart()
+	if got, err := f.ExpiryBegan(); err != nil || !got.Equal(want) {
+		t.Fatalf("expiry began at %v, %v", got, err)
+	}
+	f.must(f.table.Write(f.Context(), table.Put(table.OffsetExpiry, []byte{2})))
+	if _, err := f.ExpiryBegan(); err == nil || !strings.Contains(err.Error(), "format version 2") {
+		t.Fatalf("a newer record: %v", err)
+	}
+}

@@ -17,6 +17,7 @@ const (
 	Shares         Key = "q" // the cursors of share groups
 	Transactions   Key = "t" // what a coordinator knows of its transactions
 	StagedOffsets  Key = "p" // offsets that open transactions will commit
+	OffsetExpiry   Key = "x" // when committed offsets began to expire
 	StagedAcks     Key = "a" // acknowledgements that open transactions will make
 )
 

@@ -45,6 +45,7 @@ type classic struct {
 	protocolType string // empty if the group has only ever held commits
 	protocol     string
 	leader       string
+	emptied      time.Time // when it last became Empty
 
 	members   []*member // oldest first
 	byID      map[string]*member

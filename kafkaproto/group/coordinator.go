@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -32,7 +33,9 @@ type Coordinator struct {
 
 	topicChanges atomic.Uint64 // counts the topics that came, went or grew
 
-	refusals, storeFailures tally
+	retention time.Duration // of commits; negative is for ever
+
+	refusals, storeFailures, sweepFailures tally
 
 	peers           *client.Client // to the partitions of share groups
 	shareGeneration atomic.Uint32
@@ -46,8 +49,9 @@ type Coordinator struct {
 	shards map[*table.Table]*shard
 }
 
-// NewCoordinator starts a coordinator. The logger may be nil.
-func NewCoordinator(g *gateway.Gateway, peers *client.Client, logger *slog.Logger) *Coordinator {
+// NewCoordinator starts a coordinator. The logger may be nil. Commits are kept
+// for retention: zero is DefaultRetention, and a negative time is for ever.
+func NewCoordinator(g *gateway.Gateway, peers *client.Client, logger *slog.Logger, retention time.Duration) *Coordinator {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
@@ -62,6 +66,9 @@ func NewCoordinator(g *gateway.Gateway, peers *client.Client, logger *slog.Logge
 		}
 	})
 	c.running.Go(c.tend)
+	if c.retention = cmp.Or(retention, DefaultRetention); c.retention > 0 {
+		c.running.Go(c.sweep)
+	}
 	return c
 }
 

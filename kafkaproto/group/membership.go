@@ -28,11 +28,13 @@ func (c *Coordinator) Join(ctx context.Context, name offsets.Group, req Join) (J
 	var replies <-chan reply
 	err := c.serve(ctx, name, func(ctx context.Context, s *shard) error {
 		return s.durably(ctx, name, req.MemberID == "", func(now time.Time, g *group) (err error) {
-			if summary := g.summary(); summary.Type == Consumer && summary.State == Empty && g.refused == nil {
+			if old, ok := g.machine.(*consumer); ok && len(old.members) == 0 && g.refused == nil {
 				if req.MemberID != "" {
 					return ErrUnknownMember
 				}
-				g.become(newClassic())
+				next := newClassic()
+				next.emptied = old.emptied
+				g.become(next)
 			}
 			switch m := g.machine.(type) {
 			case *classic:

@@ -32,7 +32,7 @@ func (g *classic) advance(now time.Time) {
 	g.removeIf(now, func(m *member) bool { return m.join == 0 && m.InstanceID == "" })
 	if len(g.members) == 0 {
 		g.generation++
-		g.state, g.protocol, g.leader = Empty, "", ""
+		g.state, g.protocol, g.leader, g.emptied = Empty, "", "", now
 		g.store(now)
 		return
 	}

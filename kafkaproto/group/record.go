@@ -67,8 +67,8 @@ func restore(now time.Time, record []byte) (*classic, error) {
 			record[0], formatVersion)
 	}
 	r := &kbin.Reader{Src: record[1:]}
-	r.Int64() // the time says since when a group has been empty, which no step needs
 	g := newClassic()
+	g.emptied = time.UnixMilli(r.Int64()) // an empty group's record is written only as it empties
 	g.generation = r.Int32()
 	g.protocolType, g.protocol, g.leader = r.CompactString(), r.CompactString(), r.CompactString()
 	for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {

@@ -8,6 +8,7 @@ import (
 
 	"sluice/gateway/offsets"
 	"sluice/gateway/table"
+	"sluice/internal/id"
 )
 
 // shard runs the groups of one slot, for as long as its table is open.
@@ -15,6 +16,7 @@ type shard struct {
 	coordinator *Coordinator
 	table       *table.Table
 	offsets     *offsets.Store
+	opened      time.Time
 	load        func() error   // does its work once
 	stores      sync.WaitGroup // added to under mu, until closed
 
@@ -25,6 +27,7 @@ type shard struct {
 	parked     map[ticket]chan<- reply
 	lastTicket ticket
 	closed     bool
+	fresh      map[offsets.Group]map[id.Log]bool // committed since a sweep began; nil between sweeps
 }
 
 // group is a machine and what the shell keeps beside it.
@@ -47,6 +50,7 @@ func newShard(c *Coordinator, t *table.Table) *shard {
 	s := &shard{
 		coordinator: c,
 		table:       t,
+		opened:      time.Now(),
 		offsets:     offsets.New(t, c.gateway.Catalog()),
 		groups:      map[offsets.Group]*group{},
 		parked:      map[ticket]chan<- reply{},

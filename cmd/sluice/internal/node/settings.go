@@ -13,6 +13,7 @@ import (
 	"sluice/gateway/slot"
 	"sluice/internal/config"
 	"sluice/internal/id"
+	"sluice/kafkaproto/group"
 	"sluice/metadata"
 )
 
@@ -49,6 +50,7 @@ type Settings struct {
 	autoCreate        bool
 
 	producerExpiry, pulsarKeepAlive         time.Duration
+	offsetsRetention                        time.Duration
 	leaseTTL, collectInterval               time.Duration
 	cacheBytes, requestMemory, segmentBytes int64
 	maxConnections                          int
@@ -87,6 +89,7 @@ func (s *Settings) bind(f *pflag.FlagSet) {
 	s.leaseTTL, s.collectInterval, s.producerExpiry = slot.DefaultLeaseTTL, 30*time.Second, gateway.DefaultProducerExpiry
 	s.requestMemory, s.maxConnections, s.segmentBytes = 256<<20, 10_000, 128<<20
 	s.messageTTL, s.pulsarKeepAlive = -1, 30*time.Second
+	s.offsetsRetention = group.DefaultRetention
 	p := &s.policy
 
 	f.StringVar(&s.cluster, "cluster", s.cluster, "the cluster's name")
@@ -119,6 +122,8 @@ func (s *Settings) bind(f *pflag.FlagSet) {
 		"message-ttl", "how long a subscription keeps a message that it has not acknowledged, or unlimited")
 	config.BoolVar(f, &p.Deduplicate, "deduplication", "drop what a Pulsar producer sends again, by its name and sequence ids")
 	f.Var(config.Duration(&s.producerExpiry, time.Second, math.MaxInt64), "producer-expiry", "how long a partition remembers a silent idempotent producer")
+	f.Var(config.Limit(&s.offsetsRetention, config.Duration(&s.offsetsRetention, time.Second, math.MaxInt64)),
+		"offsets-retention", "how long the committed offsets of an idle Kafka group are kept, or unlimited")
 
 	s.bindTiers(f)
 	s.disk.bind(f)
