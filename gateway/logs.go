@@ -169,7 +169,7 @@ func (g *Gateway) open(name id.Log, claim *slot.Claim) (*held, error) {
 func logPolicy(t *catalog.Topic) managedlog.Policy {
 	p := managedlog.Policy{
 		Retention: -1, RetentionBytes: -1, MergeSpan: -1,
-		LedgerMaxBytes: t.Policy.LedgerMaxBytes, LedgerMaxAge: t.Policy.LedgerMaxAge, Tiers: t.Policy.Tiers, Mode: t.Mode,
+		LedgerMaxBytes: t.Policy.LedgerMaxBytes, LedgerMaxAge: t.Policy.LedgerMaxAge, Tiers: t.Policy.Tiers, Mode: t.Mode, LogTime: t.Policy.LogTime,
 	}
 	if t.Policy.Expires() {
 		p.Retention, p.RetentionBytes = t.Policy.Retention, t.Policy.RetentionBytes

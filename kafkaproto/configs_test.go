@@ -83,7 +83,7 @@ func TestBadConfigIsRefusedWithItsCause(t *testing.T) {
 		"cleanup.policy=none":                       "both or neither",
 		"max.compaction.lag.ms=0":                   "from 1",
 		"local.retention.ms=-3":                     "from -2",
-		"message.timestamp.type=LogAppendTime":      "LogAppendTime is not supported",
+		"message.timestamp.type=Now":                "one of CreateTime, LogAppendTime",
 		"compression.type=gzip":                     "must be producer",
 		"remote.log.delete.on.disable=true":         "never deletes records",
 		"max.decompressed.message.bytes=1000":       "a lower limit is refused",

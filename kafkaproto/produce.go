@@ -1,6 +1,7 @@
 package kafkaproto
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -211,6 +212,9 @@ func (c *produceCall) append(ctx context.Context, part *producePart, payload []b
 
 func batchLimits(policy *catalog.Policy, now time.Time) record.Limits {
 	limits := record.Limits{MaxBytes: policy.MaxMessageBytes, MinTimestamp: math.MinInt64, MaxTimestamp: math.MaxInt64, KeyRequired: policy.Compacted()}
+	if policy.LogTime {
+		return limits
+	}
 	if policy.TimestampBeforeMax >= 0 {
 		limits.MinTimestamp = now.UnixMilli() - policy.TimestampBeforeMax.Milliseconds()
 	}
@@ -238,6 +242,8 @@ func (s *session) finishProduce(r *request) error {
 	if isClosed(call.done) && !call.doubtful() {
 		call.receipt.call.Store(nil)
 	}
+
+	s.recallLogTimes(call)
 
 	var failure error
 	parts := call.parts
@@ -276,6 +282,7 @@ func (p *producePart) result(out *kmsg.ProduceResponseTopicPartition) (err error
 	default:
 		start, _ := p.log.Bounds()
 		out.BaseOffset, out.LogStartOffset = int64(p.appended.Base), int64(start)
+		out.LogAppendTime = cmp.Or(p.appended.LogTime, -1)
 	}
 	out.ErrorCode, out.ErrorMessage = errorCode(err), errorMessage(err)
 	return err

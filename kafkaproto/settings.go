@@ -67,6 +67,7 @@ func whole(field func(*metadata.Policies) **int64, inherited func(*catalog.Polic
 
 const (
 	cleanupPolicy = "cleanup.policy"
+	gzipLevel     = "compression.gzip.level"
 	remoteEnable  = "remote.storage.enable"
 	copyDisable   = "remote.log.copy.disable"
 
@@ -115,6 +116,10 @@ var settings = []setting{
 		name: "message.timestamp.after.max.ms", kind: kmsg.ConfigTypeLong, most: math.MaxInt64, broker: "log.message.timestamp.after.max.ms",
 		doc:  "How far in the future a record's time may be.",
 		view: whole(func(p *metadata.Policies) **int64 { return &p.TimestampAfterMaxMs }, func(p *catalog.Policy) int64 { return millisOr(p.TimestampAfterMax, math.MaxInt64) }),
+	},
+	{
+		name: metadata.TimestampType, kind: kmsg.ConfigTypeString, words: []string{metadata.CreateTime, metadata.LogAppendTime}, broker: "log.message.timestamp.type",
+		doc: "LogAppendTime gives records the gateway's time, and the two limits above do not apply.", view: timestampView(),
 	},
 	{
 		name: cleanupPolicy, kind: kmsg.ConfigTypeList, broker: "log.cleanup.policy", fallback: "delete",
@@ -171,14 +176,13 @@ var settings = []setting{
 
 	fixed("remote.log.delete.on.disable", kmsg.ConfigTypeBoolean, "false", "", "Turning offload off never deletes records; DeleteRecords does."),
 	fixed("compression.type", kmsg.ConfigTypeString, "producer", "compression.type", "Batches are stored as they came."),
-	fixed("message.timestamp.type", kmsg.ConfigTypeString, "CreateTime", "log.message.timestamp.type", "LogAppendTime is not supported."),
-	fixed("errors.deadletterqueue.group.enable", kmsg.ConfigTypeBoolean, "false", "", "Share groups are not supported."),
+	fixed("errors.deadletterqueue.group.enable", kmsg.ConfigTypeBoolean, "false", "", "A share group has no dead-letter topic."),
 	{
 		name: "max.decompressed.message.bytes", kind: kmsg.ConfigTypeInt, least: record.MaxInflatedBytes, most: math.MaxInt32,
 		fallback: "67108864", limited: true, doc: "A batch may decompress to 64 MiB; a lower limit is refused.",
 	},
 
-	keptInt("compression.gzip.level", "-1", -1, 9, forRecompress),
+	keptInt(gzipLevel, "-1", -1, 9, forRecompress),
 	keptInt("compression.lz4.level", "9", 1, 17, forRecompress),
 	keptInt("compression.zstd.level", "3", -131072, 22, forRecompress),
 	keptLong("flush.messages", longest, 1, forFlush),
@@ -239,6 +243,23 @@ func formatDouble(f float64) string {
 		text += ".0"
 	}
 	return text
+}
+
+func timestampView() *view {
+	return &view{
+		get: func(p *metadata.Policies) (string, bool) {
+			value, set := p.Kafka[metadata.TimestampType]
+			return value, set
+		},
+		set:   func(p *metadata.Policies, value string) { keepByName(p, metadata.TimestampType, value) },
+		unset: func(p *metadata.Policies) { delete(p.Kafka, metadata.TimestampType) },
+		inherited: func(p *catalog.Policy) string {
+			if p.LogTime {
+				return metadata.LogAppendTime
+			}
+			return metadata.CreateTime
+		},
+	}
 }
 
 // cleanupView remembers the order of the two words: tools that keep a topic as it

@@ -44,9 +44,17 @@ type Policies struct {
 	GatewayLabel *string    `json:"gatewayLabel,omitempty"` // of a namespace only
 	AutoSplit    *AutoSplit `json:"autoSplit,omitempty"`
 
-	// Kafka holds, by Kafka's names, settings that the core keeps but does not act on.
+	// Kafka holds, by Kafka's names, settings that the core keeps but does not act on,
+	// and TimestampType.
 	Kafka map[string]string `json:"kafka,omitempty"`
 }
+
+// TimestampType names the setting that says whose clock records are timed by.
+const (
+	TimestampType = "message.timestamp.type"
+	CreateTime    = "CreateTime"
+	LogAppendTime = "LogAppendTime"
+)
 
 // Tiers says where a topic's ledgers are kept as they age. A negative limit is no limit.
 type Tiers struct {

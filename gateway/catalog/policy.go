@@ -27,6 +27,8 @@ type Policy struct {
 	LedgerMaxAge    time.Duration
 	// How far a record's timestamp may lie before, and after, the gateway's clock.
 	TimestampBeforeMax, TimestampAfterMax time.Duration
+	// LogTime gives records the time of their append. The two limits then do not apply.
+	LogTime bool
 
 	// For these three, zero is no limit.
 	MessageTTL                                       time.Duration // after which a subscription's message counts as acknowledged
@@ -89,6 +91,9 @@ func (p Policy) with(o metadata.Policies) Policy {
 	set(&p.AutoCreate, o.AutoCreate)
 	set(&p.GatewayLabel, o.GatewayLabel)
 	set(&p.AutoSplit, o.AutoSplit)
+	if kind, set := o.Kafka[metadata.TimestampType]; set {
+		p.LogTime = kind == metadata.LogAppendTime
+	}
 	p.Tiers, p.Compaction = tiersWith(p.Tiers, o), p.Compaction.with(o)
 	return p
 }

@@ -30,10 +30,12 @@ type Appended struct {
 	// Duplicate says that the batch had been sent before; Base is where it went
 	// then, or -1 for a named producer, of which that is not kept.
 	Duplicate bool
+	// LogTime is the time that the log gave its records, or 0. A duplicate has none.
+	LogTime int64
 }
 
 // Append gives a batch the next offsets and stores it. It never blocks, and
-// copies the payload. If it returns an error, this call stored nothing. Otherwise
+// copies the payload, which Policy.LogTime rewrites first. If it returns an error, this call stored nothing. Otherwise
 // done is called once, perhaps before Append returns, and must not block; its
 // only error is ErrOutcomeUnknown. While bookies are down, that can take for ever.
 func (l *Log) Append(b record.Batch, done func(Appended, error)) error {
@@ -57,7 +59,9 @@ func (l *Log) appendLocked(b record.Batch, done func(Appended, error)) (finished
 	if err := cmp.Or(l.admit(metadata.WriteLocal, &b), l.restriction, misordered, l.admitted.check(&b.Header)); err != nil {
 		return nil, err
 	}
-	b.Base, b.AppendTime = l.next, time.Now().UnixMilli()
+	if b.Base, b.AppendTime = l.next, time.Now().UnixMilli(); l.policy.LogTime {
+		b.UseLogTime()
+	}
 	l.accept(b, done)
 	return nil, nil
 }
@@ -191,7 +195,11 @@ func (l *Log) accept(b record.Batch, done func(Appended, error)) {
 		b.Epoch = l.cfg.Epoch
 	}
 	record.Stamp(b.Format, e.add(b), b.Base, l.cfg.Epoch)
-	e.waiters = append(e.waiters, waiter{done, Appended{Base: b.Base}})
+	result := Appended{Base: b.Base}
+	if ms, ok := b.LogTime(); ok {
+		result.LogTime = ms
+	}
+	e.waiters = append(e.waiters, waiter{done, result})
 	l.next = b.End()
 	l.queued += len(b.Payload)
 	l.meter.count(&l.meter.written, len(b.Payload))

@@ -70,6 +70,8 @@ type Policy struct {
 	MergeSpan time.Duration
 	Tiers     metadata.Tiers
 	Mode      metadata.WriteMode
+	// LogTime gives records the time of their append in place of their producer's.
+	LogTime bool
 }
 
 // Config names a log and the authority under which it is opened.

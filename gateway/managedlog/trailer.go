@@ -30,7 +30,7 @@ const (
 	hasDelay
 	hasEpoch
 	isMarker
-	knownFlags = 1<<iota - 1
+	isLogTimed
 )
 
 var errTrailerCut = errors.New("the trailer is longer than the bytes at hand")
@@ -60,7 +60,7 @@ func (t *trailer) appendTo(b []byte, ledger id.Ledger, entry id.Entry) []byte {
 		version = formatVersion
 	}
 	for i := range t.batches {
-		if t.batches[i].Txn != (id.Txn{}) {
+		if t.batches[i].Txn != (id.Txn{}) || t.batches[i].LogTimed {
 			version = formatVersion
 		}
 		b = put(b, len(t.batches[i].Payload))
@@ -102,6 +102,9 @@ func appendHeader(b []byte, h *record.Header, first id.Offset) []byte {
 	if h.Epoch != 0 {
 		b[flags] |= hasEpoch
 		b = put(b, h.Epoch)
+	}
+	if h.LogTimed {
+		b[flags] |= isLogTimed
 	}
 	if h.Marker != 0 {
 		b[flags] |= isMarker
@@ -194,8 +197,6 @@ func decodeHeader(d *decoder, first id.Offset) record.Header {
 			d.fail()
 		}
 	}
-	if flags&^knownFlags != 0 {
-		d.fail()
-	}
+	h.LogTimed = flags&isLogTimed != 0
 	return h
 }
