@@ -116,10 +116,10 @@ func (a alteration) applyToTopic(p *metadata.Policies) error {
 	}
 	for _, c := range a.changes {
 		s, err := findSetting(c.Name)
-		if err != nil {
-			return err
+		if err == nil {
+			err = s.change(p, c)
 		}
-		if err := s.change(p, c); err != nil {
+		if err != nil && c.Op != kmsg.IncrementalAlterConfigOpDelete { // what is unknown was never set
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"sluice/gateway/offsets"
+	"sluice/gateway/txn"
 	"sluice/metadata"
 )
 
@@ -83,6 +84,9 @@ func (s *session) brokerConfigs(name string) ([]config, error) {
 	}
 	if name == "" {
 		configs = slices.DeleteFunc(configs, func(c config) bool { return c.source != kmsg.ConfigSourceDynamicDefaultBrokerConfig })
+		for i := range configs {
+			configs[i].levels = configs[i].levels[:1]
+		}
 	}
 	return configs, nil
 }
@@ -114,12 +118,14 @@ func (s *session) gatewayFacts() []config {
 	addInt("max.connections", int64(s.server.maxConnections), "The most connections to this gateway.")
 	addInt("socket.request.max.bytes", maxProduceBytes, "The largest Produce.")
 	add("connections.max.idle.ms", kmsg.ConfigTypeLong, strconv.FormatInt(s.server.timeouts.idle.Milliseconds(), 10), "When an idle connection is closed.")
-	addInt("transaction.max.timeout.ms", 900_000, "The longest timeout that a transaction may ask for.")
-	addInt("transactional.id.expiration.ms", 604_800_000, "When an unused transactional id is forgotten.")
+	addInt("transaction.max.timeout.ms", txn.MaxTimeout.Milliseconds(), "The longest timeout that a transaction may ask for.")
+	addInt("transactional.id.expiration.ms", txn.NameExpiry.Milliseconds(), "When an unused transactional id is forgotten.")
 	addInt("group.initial.rebalance.delay.ms", 0, "A new group forms at once.")
 	addInt("group.min.session.timeout.ms", 6000, "The shortest session timeout of a classic group.")
 	addInt("group.max.session.timeout.ms", 1_800_000, "The longest session timeout of a classic group.")
 	addInt("offset.metadata.max.bytes", offsets.MaxMetadata, "The most metadata in a commit.")
+	addInt("max.incremental.fetch.session.cache.slots", maxFetchSessions, "The most fetch sessions on this gateway.")
+	addInt("group.share.max.share.sessions", maxShareSessions, "The most share sessions on this gateway.")
 	for _, g := range groupSettings {
 		if g.acts && g.broker != "" {
 			add(g.broker, g.kind, g.fallback, g.doc)

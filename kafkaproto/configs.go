@@ -223,6 +223,9 @@ func (s *setting) parse(text string) (value string, err error) {
 			valid = s.valid(text)
 		}
 	}
+	if s.name == gzipLevel && value == "0" {
+		valid, expected = false, "-1, or from 1 to 9"
+	}
 	if s.fixed {
 		valid, expected = value == s.fallback, cmp.Or(s.fallback, "empty")
 	}

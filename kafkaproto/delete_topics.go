@@ -23,6 +23,9 @@ func (s *session) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsReques
 		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID})
 	}
 	errs := changeEach(resp.Topics, refToDelete, func(_ int, out *kmsg.DeleteTopicsResponseTopic) error {
+		if out.Topic == nil && out.TopicID == (id.Topic{}) {
+			return refuse(kerr.InvalidRequest, "name a topic or give its id")
+		}
 		deleted, err := s.deleteTopic(ctx, refToDelete(out))
 		if err == nil {
 			out.Topic, out.TopicID = &deleted.Name.Name, deleted.ID

@@ -35,6 +35,9 @@ func (s *session) describeTopicPartitions(ctx context.Context, req *kmsg.Describ
 		}
 		out := kmsg.NewDescribeTopicPartitionsResponseTopic()
 		out.Topic = &name
+		if invalid == nil {
+			out.AuthorizedOperations = topicOperations
+		}
 		t, err := topics.byLegalName(ctx, name)
 		if invalid != nil {
 			err = invalid
@@ -44,7 +47,7 @@ func (s *session) describeTopicPartitions(ctx context.Context, req *kmsg.Describ
 			resp.Topics = append(resp.Topics, out)
 			continue
 		}
-		out.TopicID, out.IsInternal, out.AuthorizedOperations = t.ID, isInternal(name), topicOperations
+		out.TopicID, out.IsInternal = t.ID, isInternal(name)
 		var next int32
 		if name == cursor.Topic {
 			next = cursor.Partition

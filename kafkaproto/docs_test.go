@@ -32,6 +32,33 @@ func TestDocsListEveryAPI(t *testing.T) {
 	expectTable(t, table.String())
 }
 
+func TestDocsListEveryGroupConfig(t *testing.T) {
+	var table strings.Builder
+	table.WriteString("| Config | Default | Values | Treatment | Notes |\n|---|---|---|---|---|\n")
+	for _, s := range groupSettings {
+		treatment, values := "kept", strings.Join(s.words, ", ")
+		if s.acts {
+			treatment = "enforced"
+		} else if s.fixed {
+			treatment = "fixed"
+		}
+		if s.most > 0 {
+			values = fmt.Sprintf("%d–%d", s.least, s.most)
+		}
+		fmt.Fprintf(&table, "| `%s` | %s | %s | %s | %s |\n", s.name, s.fallback, values, treatment, s.doc)
+	}
+	expectTable(t, table.String())
+}
+
+func TestDocsListEveryKeptBrokerConfig(t *testing.T) {
+	var table strings.Builder
+	table.WriteString("| Config | Why it has no meaning |\n|---|---|\n")
+	for _, s := range keptBrokerSettings {
+		fmt.Fprintf(&table, "| `%s` | %s |\n", s.name, s.doc)
+	}
+	expectTable(t, table.String())
+}
+
 func TestDocsListEveryTopicConfig(t *testing.T) {
 	var table strings.Builder
 	table.WriteString("| Config | Default | Treatment | Notes |\n|---|---|---|---|\n")

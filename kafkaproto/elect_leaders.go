@@ -1,6 +1,7 @@
 package kafkaproto
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,12 +30,11 @@ func (s *session) electLeaders(ctx context.Context, req *kmsg.ElectLeadersReques
 		leaderless = kerr.EligibleLeadersNotAvailable
 	default:
 		resp.ErrorCode = kerr.InvalidRequest.Code
-		return resp
 	}
 	s.server.gateway.Slots().AwaitFailover(ctx)
 	topics, brokers := s.topics(), s.brokers()
 	outcome := func(t *catalog.Topic, index int32, err error) kmsg.ElectLeadersResponseTopicPartition {
-		if err == nil {
+		if err = cmp.Or(kerr.ErrorForCode(resp.ErrorCode), err); err == nil {
 			if err = kerr.ElectionNotNeeded; s.leadershipOf(t, index, brokers).errorCode != 0 {
 				err = leaderless
 			}
@@ -49,7 +49,7 @@ func (s *session) electLeaders(ctx context.Context, req *kmsg.ElectLeadersReques
 		}
 		resp.Topics = append(resp.Topics, out)
 	}
-	if req.Topics != nil {
+	if req.Topics != nil || resp.ErrorCode != 0 {
 		return resp
 	}
 	// Asked about every partition, Kafka leaves out those that need no election.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"sluice/gateway/convert"
@@ -51,12 +50,13 @@ type fetchPart struct {
 	leader     *leadership // a hint, with an error
 }
 
-// fetch serves Fetch. Version 7 adds sessions, which we decline with id 0;
-// version 9 leader epochs, version 12 divergence, and version 13 topic ids.
+// fetch serves Fetch. Version 7 adds sessions, version 9 leader epochs, version 12
+// divergence, and version 13 topic ids.
 func (s *session) fetch(ctx context.Context, req *kmsg.FetchRequest) kmsg.Response {
 	f := &fetchResponse{FetchResponse: req.ResponseKind().(*kmsg.FetchResponse)}
-	if req.SessionEpoch != 0 && req.SessionEpoch != -1 {
-		f.ErrorCode = kerr.FetchSessionIDNotFound.Code
+	cached, err := s.server.fetches.take(s.namespace, req)
+	if err != nil {
+		f.ErrorCode = errorCode(err)
 		return f
 	}
 	f.memory.Budget = s.server.replyMemory
@@ -67,20 +67,33 @@ func (s *session) fetch(ctx context.Context, req *kmsg.FetchRequest) kmsg.Respon
 		}
 	}()
 	deadline := time.Now().Add(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait))
-	s.openFetch(req, f)
-	s.archive.keepOnly(f.parts)
-	if !s.gather(f, req) {
-		if !slices.ContainsFunc(f.parts, func(p fetchPart) bool { return p.archive != awaited }) {
-			deadline = time.Now().Add(max(time.Until(deadline), archiveWait))
+	if cached != nil {
+		defer s.server.fetches.giveBack(cached)
+		parts := s.pollSession(ctx, cached.fetchSession, f, req, deadline)
+		s.confirmAbsence(f)
+		cached.keepNews(f, parts)
+		f.SessionID = cached.id
+	} else {
+		s.openFetch(req, f)
+		s.archive.keepOnly(f.parts)
+		if !s.gather(f, req) {
+			if deadline = f.allowForArchive(deadline); time.Now().Before(deadline) {
+				s.poll(ctx, f, req, deadline)
+			}
 		}
-		if time.Now().Before(deadline) {
-			s.poll(ctx, f, req, deadline)
-		}
+		s.confirmAbsence(f)
 	}
-	s.confirmAbsence(f)
 	s.redirectFetch(f)
 	returned = true
 	return f
+}
+
+// allowForArchive puts off the deadline of a Fetch that asks only for what is in the bucket.
+func (f *fetchResponse) allowForArchive(deadline time.Time) time.Time {
+	if slices.ContainsFunc(f.parts, func(p fetchPart) bool { return p.archive != awaited }) {
+		return deadline
+	}
+	return time.Now().Add(max(time.Until(deadline), archiveWait))
 }
 
 func (s *session) openFetch(req *kmsg.FetchRequest, f *fetchResponse) {
@@ -143,18 +156,25 @@ func (s *session) poll(ctx context.Context, f *fetchResponse, req *kmsg.FetchReq
 	// The first round finds what came before the watch began.
 	for !s.gather(f, req) {
 		f.release() // a parked request holds no records
-		select {
-		case <-grown:
-			continue
-		case <-s.archive.arrived:
-			continue
-		case <-timeout.C:
-		case <-ctx.Done():
-		case <-s.server.acceptor.Stopping().Done():
+		if !s.awaitNews(ctx, grown, timeout) {
+			s.gather(f, req)
+			return
 		}
-		s.gather(f, req)
-		return
 	}
+}
+
+// awaitNews reports whether a log grew or the bucket answered while there was time.
+func (s *session) awaitNews(ctx context.Context, grown <-chan struct{}, timeout *time.Timer) bool {
+	select {
+	case <-grown:
+		return true
+	case <-s.archive.arrived:
+		return true
+	case <-timeout.C:
+	case <-ctx.Done():
+	case <-s.server.acceptor.Stopping().Done():
+	}
+	return false
 }
 
 // confirmAbsence checks ownership before a client is told to give up its position.

@@ -120,7 +120,7 @@ func TestFetchRefusals(t *testing.T) {
 
 	req := fetchRequest(topic, 0)
 	req.SessionEpoch, first(req).CurrentLeaderEpoch = 0, epoch
-	if resp := call[*kmsg.FetchResponse](c, req); resp.SessionID != 0 || resp.ErrorCode != 0 || resp.Topics[0].Partitions[0].ErrorCode != 0 {
+	if resp := call[*kmsg.FetchResponse](c, req); resp.SessionID == 0 || resp.ErrorCode != 0 || resp.Topics[0].Partitions[0].ErrorCode != 0 {
 		t.Errorf("asking for a session: %+v", resp)
 	}
 	req.SessionID, req.SessionEpoch = 7, 1

@@ -126,7 +126,11 @@ func (e *fetchEncoder) partition(p *fetchPart) {
 	if p.committed {
 		aborted = abortedTxns(p.batches.List)
 	}
-	e.length(len(aborted))
+	if p.log == nil || p.committed && p.err == nil {
+		e.length(len(aborted))
+	} else {
+		e.length(-1) // as in Kafka
+	}
 	for _, a := range aborted {
 		e.int64(int64(a.producer))
 		e.int64(int64(a.first))

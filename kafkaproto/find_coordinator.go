@@ -2,6 +2,7 @@ package kafkaproto
 
 import (
 	"context"
+	"regexp"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,6 +16,8 @@ const (
 	shareKey       = 2
 )
 
+var sharePartitionKey = regexp.MustCompile(`^.+:[\w-]{22}:\d+$`)
+
 // findCoordinator serves FindCoordinator. Version 1 adds the kind of key,
 // 4 takes many keys, and 6 adds share keys.
 func (s *session) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorRequest) kmsg.Response {
@@ -22,23 +25,27 @@ func (s *session) findCoordinator(ctx context.Context, req *kmsg.FindCoordinator
 	s.server.gateway.Slots().AwaitFailover(ctx)
 	brokers := s.brokers()
 	if req.Version < 4 {
-		c := s.coordinatorOf(brokers, req.CoordinatorType, req.CoordinatorKey)
+		c := s.coordinatorOf(brokers, req, req.CoordinatorKey)
 		resp.ErrorCode, resp.ErrorMessage = c.ErrorCode, c.ErrorMessage
 		resp.NodeID, resp.Host, resp.Port = c.NodeID, c.Host, c.Port
 		return resp
 	}
 	for _, key := range req.CoordinatorKeys {
-		resp.Coordinators = append(resp.Coordinators, s.coordinatorOf(brokers, req.CoordinatorType, key))
+		resp.Coordinators = append(resp.Coordinators, s.coordinatorOf(brokers, req, key))
 	}
 	return resp
 }
 
-func (s *session) coordinatorOf(brokers []broker, kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
+func (s *session) coordinatorOf(brokers []broker, req *kmsg.FindCoordinatorRequest, key string) kmsg.FindCoordinatorResponseCoordinator {
 	none := func(code *kerr.Error, why string) kmsg.FindCoordinatorResponseCoordinator {
 		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: code.Code, ErrorMessage: &why}
 	}
-	switch kind {
-	case groupKey, transactionKey, shareKey: // only Kafka's brokers call a share coordinator, so any gateway will do
+	switch kind := req.CoordinatorType; {
+	case kind == groupKey, kind == transactionKey:
+	case kind == shareKey && req.Version >= 6: // only Kafka's brokers call a share coordinator, so any gateway will do
+		if !sharePartitionKey.MatchString(key) {
+			return none(kerr.InvalidRequest, "a share key is group:topic id:partition")
+		}
 	default:
 		return none(kerr.InvalidRequest, "unknown key type "+strconv.Itoa(int(kind)))
 	}

@@ -1,6 +1,7 @@
 package kafkaproto
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -71,7 +72,7 @@ func groupConfigs(values map[string]string) []config {
 	for i := range groupSettings {
 		s := &groupSettings[i]
 		c := config{setting: s}
-		c.override(s.broker, s.fallback, kmsg.ConfigSourceDefaultConfig)
+		c.override(cmp.Or(s.broker, s.name), s.fallback, kmsg.ConfigSourceDefaultConfig)
 		if value, set := values[s.name]; set {
 			c.override(s.name, value, kmsg.ConfigSourceGroupConfig)
 		} else if s.internal {

@@ -88,7 +88,7 @@ func TestBadGroupRequestsGetKafkasErrors(t *testing.T) {
 	c.expectCode("a long name", c.commit(n, commitRequest(9, strings.Repeat("g", 40_000), "orders")), kerr.InvalidGroupID)
 
 	for kind, want := range map[int8]*kerr.Error{1: nil, 2: nil, 9: kerr.InvalidRequest} {
-		req := &kmsg.FindCoordinatorRequest{Version: 6, CoordinatorType: kind, CoordinatorKeys: []string{"key"}}
+		req := &kmsg.FindCoordinatorRequest{Version: 6, CoordinatorType: kind, CoordinatorKeys: []string{"g:AAAAAAAAAAAAAAAAAAAAAQ:0"}}
 		c.expectCode("find", c.send(n, req)().(*kmsg.FindCoordinatorResponse).Coordinators[0].ErrorCode, want)
 	}
 }

@@ -52,6 +52,9 @@ func newMetrics(registerer prometheus.Registerer, s *Server) *metrics {
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "sluice_kafka_connections", Help: "Open Kafka connections.",
 	}, func() float64 { return float64(s.acceptor.Connections()) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "sluice_kafka_fetch_sessions", Help: "Fetch sessions that are kept.",
+	}, func() float64 { return float64(s.fetches.count()) })
 	for name, b := range map[string]*budget.Budget{"produce": s.produceMemory, "control": s.controlMemory, "reply": s.replyMemory} {
 		with.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "sluice_kafka_memory_reserved_bytes", Help: "Memory reserved for Kafka requests and replies.",

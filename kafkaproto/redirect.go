@@ -84,14 +84,18 @@ func (r *redirector) hint(t *catalog.Topic, index int32, code int16) (leader lea
 // Older clients gain from the wait: they ask for Metadata next.
 func (s *session) redirectProduce(call *produceCall) {
 	r, parts := s.redirector(), call.parts
+	hinted := call.resp.Version >= 10 // kmsg would write the tags in version 9 too
 	for _, t := range call.resp.Topics {
 		for i := range t.Partitions {
 			out := &t.Partitions[i]
-			if l, ok := r.hint(parts[i].topic, out.Partition, out.ErrorCode); ok {
+			if l, ok := r.hint(parts[i].topic, out.Partition, out.ErrorCode); ok && hinted {
 				out.CurrentLeader.LeaderID, out.CurrentLeader.LeaderEpoch = l.leader, l.epoch
 			}
 		}
 		parts = parts[len(t.Partitions):]
+	}
+	if !hinted {
+		return
 	}
 	for _, b := range r.named {
 		call.resp.Brokers = append(call.resp.Brokers, kmsg.ProduceResponseBroker{NodeID: b.node, Host: b.host, Port: b.port})

@@ -95,3 +95,45 @@ func TestHandOverAnswersWhatItAcceptedAndNamesTheHeir(t *testing.T) {
 		t.Errorf("the heir went on at offset %d", offset)
 	}
 }
+
+// Java's client throws on a tagged field that its version lacks.
+func TestLeaderHintIsRightOrAbsentAtEveryVersion(t *testing.T) {
+	t.Parallel()
+	owner, other, topic, index := startPair(t)
+	slots := owner.gateway.Slots()
+	hint := fmt.Sprintf("1/%d 1@%s", slots.Owner(slots.OfPartition(topic.Name, index)).Epoch, owner.addr)
+	expect := func(req kmsg.Request, from int16, got string, unknownTags int) {
+		t.Helper()
+		want := "-1/-1"
+		if req.GetVersion() >= from {
+			want = hint
+		}
+		if got != want || unknownTags > 0 {
+			t.Errorf("%s v%d hints at %s, with %d other tags; want %s", kmsg.NameForKey(req.Key()), req.GetVersion(), got, unknownTags, want)
+		}
+	}
+	for version := int16(3); version <= owner.apis.find(kmsg.Produce).max; version++ {
+		req := produceRequest(topic.Name.Name, index, batchOf(1).Bytes())
+		req.Version, req.Topics[0].TopicID = version, topic.ID
+		resp := call[*kmsg.ProduceResponse](other.dial(), req)
+		p := resp.Topics[0].Partitions[0]
+		expectCode(t, "producing", p.ErrorCode, kerr.NotLeaderForPartition)
+		got := fmt.Sprint(p.CurrentLeader.LeaderID, "/", p.CurrentLeader.LeaderEpoch)
+		for _, b := range resp.Brokers {
+			got += fmt.Sprintf(" %d@%s:%d", b.NodeID, b.Host, b.Port)
+		}
+		expect(req, 10, got, resp.UnknownTags.Len()+p.UnknownTags.Len())
+	}
+	for version := int16(4); version <= owner.apis.find(kmsg.Fetch).max; version++ {
+		req := fetchRequest(topic, 0)
+		req.Version, req.SessionEpoch, req.Topics[0].Partitions[0].Partition = version, -int32(version%2), index
+		resp := call[*kmsg.FetchResponse](other.dial(), req)
+		p := resp.Topics[0].Partitions[0]
+		expectCode(t, "fetching", p.ErrorCode, kerr.NotLeaderForPartition)
+		got := fmt.Sprint(p.CurrentLeader.LeaderID, "/", p.CurrentLeader.LeaderEpoch)
+		for _, b := range resp.Brokers {
+			got += fmt.Sprintf(" %d@%s:%d", b.NodeID, b.Host, b.Port)
+		}
+		expect(req, 16, got, resp.UnknownTags.Len()+p.UnknownTags.Len())
+	}
+}

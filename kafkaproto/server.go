@@ -75,6 +75,7 @@ type Server struct {
 	txns           *txn.Coordinator
 	groups         *groups
 	shareSessions  shareSessions
+	fetches        *fetchCache
 	apis           apiTable
 	logger         *slog.Logger
 	metrics        *metrics
@@ -107,6 +108,7 @@ func New(cfg Config) *Server {
 		peers:          cfg.Peers,
 		txns:           cfg.Transactions,
 		groups:         newGroups(cfg),
+		fetches:        newFetchCache(),
 		apis:           newAPITable(),
 		logger:         cfg.Logger,
 		maxConnections: cfg.MaxConnections,

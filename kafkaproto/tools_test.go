@@ -80,7 +80,7 @@ func TestClusterWideBrokerConfigsAreTheDefaultsOfTopics(t *testing.T) {
 	for got, want := range map[string]string{
 		levels(kmsg.ConfigResourceTypeTopic, "t", "max.message.bytes"): "300@3 5242880@5 ",
 		levels(kind, "1", "log.cleaner.backoff.ms"):                    "2@2 1@3 15000@5 ",
-		levels(kind, "", "log.cleaner.backoff.ms"):                     "1@3 15000@5 ",
+		levels(kind, "", "log.cleaner.backoff.ms"):                     "1@3 ",
 		levels(kind, "", "log.retention.ms"):                           "",
 	} {
 		if got != want {

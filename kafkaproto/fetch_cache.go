@@ -1,0 +1,172 @@
+package kafkaproto
+
+import (
+	"container/list"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/metadata"
+)
+
+const (
+	maxFetchSessions     = 10_000
+	maxFetchSessionBytes = 128 << 20 // about half a million partitions
+	// A session that has gone unused for sessionYields gives way to a new one if
+	// there is no room, and after sessionExpires to nothing.
+	sessionYields  = 10 * time.Second
+	sessionExpires = 5 * time.Minute
+)
+
+// fetchCache holds a gateway's fetch sessions. A client whose session is gone opens
+// another, and one that gets none names all its partitions each time.
+type fetchCache struct {
+	maxSessions, maxBytes int
+
+	mu       sync.Mutex // guards the rest, and each cachedSession but for its fetchSession
+	sessions map[int32]*cachedSession
+	idle     list.List // of *cachedSession, the longest unused first
+	bytes    int
+}
+
+type cachedSession struct {
+	*fetchSession
+	charged int
+	place   *list.Element // in idle; nil while a request has it
+	used    time.Time
+}
+
+func newFetchCache() *fetchCache {
+	return &fetchCache{maxSessions: maxFetchSessions, maxBytes: maxFetchSessionBytes, sessions: map[int32]*cachedSession{}}
+}
+
+// take returns a request's session, brought up to date, or nil if it is to be
+// answered without one. The caller must give it back.
+func (c *fetchCache) take(ns metadata.Namespace, req *kmsg.FetchRequest) (*cachedSession, error) {
+	if req.Version < 7 || req.SessionID == 0 && req.SessionEpoch == closingEpoch {
+		return nil, nil
+	}
+	s, err := c.find(ns, req)
+	if s == nil {
+		return nil, err
+	}
+	s.update(req)
+	opening := req.SessionEpoch == openingEpoch
+	if (opening || len(s.order) > 0) && c.admit(s) {
+		return s, nil
+	}
+	c.discard(s)
+	if !opening && len(s.order) > 0 {
+		return nil, kerr.FetchSessionIDNotFound // it has outgrown the cache
+	}
+	return nil, nil
+}
+
+func (c *fetchCache) find(ns metadata.Namespace, req *kmsg.FetchRequest) (*cachedSession, error) {
+	var gone []*cachedSession
+	defer closeSessions(&gone)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.sessions[req.SessionID]
+	if s != nil && s.namespace != ns {
+		s = nil
+	}
+	switch full := req.SessionEpoch == openingEpoch || req.SessionEpoch == closingEpoch; {
+	case full:
+		if s != nil && c.removeLocked(s) {
+			gone = append(gone, s)
+		}
+		if req.SessionEpoch == closingEpoch {
+			return nil, nil
+		}
+		return &cachedSession{fetchSession: newFetchSession(ns, req)}, nil
+	case s == nil:
+		return nil, kerr.FetchSessionIDNotFound
+	case s.place == nil || s.epoch != req.SessionEpoch:
+		return nil, kerr.InvalidFetchSessionEpoch
+	case s.byID != (req.Version >= 13):
+		return nil, kerr.FetchSessionTopicIDError
+	}
+	c.idle.Remove(s.place)
+	s.place = nil
+	return s, nil
+}
+
+// admit makes room for a session at its present size, and gives a new one its id.
+func (c *fetchCache) admit(s *cachedSession) bool {
+	var gone []*cachedSession
+	defer closeSessions(&gone)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s.id != 0 && c.sessions[s.id] != s {
+		return false
+	}
+	fits := func() bool {
+		return c.bytes-s.charged+s.bytes <= c.maxBytes && (s.id != 0 || len(c.sessions) < c.maxSessions)
+	}
+	for c.idle.Len() > 0 {
+		oldest := c.idle.Front().Value.(*cachedSession)
+		if unused := time.Since(oldest.used); unused < sessionYields || unused < sessionExpires && fits() {
+			break
+		}
+		c.removeLocked(oldest)
+		gone = append(gone, oldest)
+	}
+	if !fits() {
+		return false
+	}
+	for s.id == 0 {
+		if n := 1 + rand.Int32N(math.MaxInt32); c.sessions[n] == nil {
+			s.id, c.sessions[n] = n, s
+		}
+	}
+	c.bytes, s.charged = c.bytes-s.charged+s.bytes, s.bytes
+	return true
+}
+
+func (c *fetchCache) giveBack(s *cachedSession) {
+	c.mu.Lock()
+	kept := c.sessions[s.id] == s
+	if kept {
+		s.used, s.place = time.Now(), c.idle.PushBack(s)
+	}
+	c.mu.Unlock()
+	if !kept {
+		s.close()
+	}
+}
+
+// discard ends a session that the caller has taken.
+func (c *fetchCache) discard(s *cachedSession) {
+	c.mu.Lock()
+	if c.sessions[s.id] == s {
+		c.removeLocked(s)
+	}
+	c.mu.Unlock()
+	s.close()
+}
+
+// removeLocked reports whether the session was idle, and so is the caller's to close.
+func (c *fetchCache) removeLocked(s *cachedSession) bool {
+	delete(c.sessions, s.id)
+	if c.bytes -= s.charged; s.place != nil {
+		c.idle.Remove(s.place)
+	}
+	return s.place != nil
+}
+
+func (c *fetchCache) count() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.sessions)
+}
+
+func closeSessions(sessions *[]*cachedSession) {
+	for _, s := range *sessions {
+		s.close()
+	}
+}
