@@ -105,6 +105,22 @@ func TestSilentConsumerExpiresByItsGroupsConfigAndLeavesTheNameFree(t *testing.T
 	c.expectCode("joining a group with opaque assignments", c.beat(n, consumerJoin(1, "g", "a")).ErrorCode, kerr.GroupIDNotFound)
 }
 
+func TestConsumerIsToldNothingThatIsNotDurable(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, testOptions{})
+	s.createTopic("orders", 2)
+	c := s.dial()
+	expectCode(t, "a first commit", call[*kmsg.OffsetCommitResponse](c, commitRequest(9, "g", "orders")).Topics[0].Partitions[0].ErrorCode, nil)
+	resume := s.stallDisk()
+	join := consumerJoin(1, "g", "a")
+	stalled := call[*kmsg.ConsumerGroupHeartbeatResponse](c, join)
+	resume()
+	expectCode(t, "a join that cannot be stored", stalled.ErrorCode, kerr.CoordinatorNotAvailable)
+	if again := call[*kmsg.ConsumerGroupHeartbeatResponse](c, join); again.ErrorCode != 0 || len(again.Assignment.Topics[0].Partitions) != 2 {
+		t.Fatalf("joined again: %+v", again)
+	}
+}
+
 func TestLiveGroupIsUpgradedAndDowngraded(t *testing.T) {
 	t.Parallel()
 	for name, balancer := range map[string]kgo.GroupBalancer{"eager": kgo.RangeBalancer(), "cooperative": kgo.CooperativeStickyBalancer()} {

@@ -205,6 +205,32 @@ func TestLargeGroupWritesOnlyWhatChanges(t *testing.T) {
 	}
 }
 
+// The first member hears of the others only after its interval. All else must be quick.
+func TestHundredMembersConvergeSoonAfterOneInterval(t *testing.T) {
+	t.Parallel()
+	s, due := newStage(t), map[*actor]time.Time{}
+	s.topics.set("orders", 300)
+	var actors []*actor
+	for start := s.now; len(actors) < 100 || s.g.summary().State != Stable; s.now = s.now.Add(10 * time.Millisecond) {
+		if s.now.Sub(start) > 5500*time.Millisecond {
+			t.Fatalf("the group is still %s", s.g.summary().State)
+		}
+		if len(actors) < 100 {
+			actors = append(actors, newActor(fmt.Sprint("m", len(actors))))
+		}
+		for _, a := range actors {
+			if due[a].After(s.now) {
+				continue
+			}
+			s.is(s.beat(a), nil)
+			if len(a.Owned) == len(a.told) { // or else it acknowledges at once
+				due[a] = s.now.Add(a.interval)
+			}
+			a.Owned = a.told
+		}
+	}
+}
+
 func FuzzPattern(f *testing.F) {
 	f.Add(`a|ab`, "ab")
 	f.Add(`\Qa.`, "a.")

@@ -90,7 +90,7 @@ func (g *consumer) downgraded(now time.Time, topics topicView) *classic {
 		return nil
 	}
 	members := g.ranked()
-	if slices.ContainsFunc(members, func(m *consumerMember) bool { return m.epoch != members[0].epoch }) {
+	if slices.ContainsFunc(members, func(m *consumerMember) bool { return m.epoch != members[0].epoch || m.epoch == awayEpoch }) {
 		return nil
 	}
 	next := newClassic()
