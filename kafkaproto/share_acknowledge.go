@@ -32,19 +32,11 @@ func (s *session) shareAcknowledge(ctx context.Context, req *kmsg.ShareAcknowled
 	resp := req.ResponseKind().(*kmsg.ShareAcknowledgeResponse)
 	c, err := s.newShareCall(req.GroupID, req.MemberID, req.IsRenewAck)
 	if err == nil {
-		_, err = c.sessions.advance(c.who, req.ShareSessionEpoch, nil, nil)
+		err = c.enterAcknowledge(req)
 	}
 	if err != nil {
 		resp.ErrorCode, resp.ErrorMessage = errorCode(err), errorMessage(err)
 		return resp
-	}
-	for _, t := range req.Topics {
-		for _, asked := range t.Partitions {
-			p := c.part(id.Log{Topic: t.TopicID, Partition: asked.Partition})
-			for _, b := range asked.AcknowledgementBatches {
-				p.acks = append(p.acks, shareAck{b.FirstOffset, b.LastOffset, b.AcknowledgeTypes})
-			}
-		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
@@ -71,6 +63,22 @@ func (s *session) shareAcknowledge(ctx context.Context, req *kmsg.ShareAcknowled
 		resp.Topics = append(resp.Topics, t)
 	}
 	return resp
+}
+
+func (c *shareCall) enterAcknowledge(req *kmsg.ShareAcknowledgeRequest) error {
+	for _, t := range req.Topics {
+		for _, asked := range t.Partitions {
+			if err := c.checkNamed(); err != nil {
+				return err
+			}
+			p := c.part(id.Log{Topic: t.TopicID, Partition: asked.Partition})
+			for _, b := range asked.AcknowledgementBatches {
+				p.acks = append(p.acks, shareAck{b.FirstOffset, b.LastOffset, b.AcknowledgeTypes})
+			}
+		}
+	}
+	_, err := c.sessions.advance(c.who, req.ShareSessionEpoch, nil, nil)
+	return err
 }
 
 // acknowledge applies each partition's acknowledgements, all or none, and waits until they are durable.

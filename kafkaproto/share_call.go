@@ -68,6 +68,14 @@ func (c *shareCall) part(log id.Log) *sharePart {
 	return p
 }
 
+// checkNamed is called before a partition is added for a request, whose bytes are few beside a part's.
+func (c *shareCall) checkNamed() error {
+	if len(c.parts) >= 2*maxShareSessionLogs { // all of a session's, and as many that it forgets
+		return refuse(kerr.InvalidRequest, "a share session may have %d partitions", maxShareSessionLogs)
+	}
+	return nil
+}
+
 // open finds the group's share of every partition.
 func (c *shareCall) open(ctx context.Context) {
 	topics := c.topics()

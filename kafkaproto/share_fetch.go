@@ -88,6 +88,9 @@ func (c *shareCall) enter(req *kmsg.ShareFetchRequest) (fetched []*sharePart, er
 	acknowledges := false
 	for _, t := range req.Topics {
 		for _, asked := range t.Partitions {
+			if err := c.checkNamed(); err != nil {
+				return nil, err
+			}
 			p := c.part(id.Log{Topic: t.TopicID, Partition: asked.Partition})
 			if !p.named {
 				p.named, added = true, append(added, p.id)

@@ -152,6 +152,11 @@ func TestShareFetch(t *testing.T) {
 			refused(kerr.InvalidRequest, 0, func(req *kmsg.ShareFetchRequest) {
 				req.Topics[0].Partitions[0].AcknowledgementBatches = make([]kmsg.ShareFetchRequestTopicPartitionAcknowledgementBatch, 1)
 			})
+			refused(kerr.InvalidRequest, 0, func(req *kmsg.ShareFetchRequest) {
+				for i := range int32(2 * maxShareSessionLogs) {
+					req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ShareFetchRequestTopicPartition{Partition: i + 1})
+				}
+			})
 			a.gets(1, "0-0#1")
 			refused(kerr.InvalidShareSessionEpoch, 2, nil)
 

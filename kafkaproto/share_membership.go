@@ -104,5 +104,5 @@ func shareGroupError(name string, err error) (int16, *string) {
 	case name == "" && errors.Is(err, group.ErrNotFound):
 		err = group.ErrInvalidName
 	}
-	return groupErrorCode(err), errorMessage(errors.New("share group " + name + ": " + err.Error()))
+	return groupErrorCode(err), groupErrorMessage(name, err)
 }

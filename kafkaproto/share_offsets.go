@@ -53,7 +53,16 @@ func (s *session) describeShareOffsets(ctx context.Context, asked kmsg.DescribeS
 	}
 
 	var calls []func()
+	type named struct {
+		topic string
+		index int32
+	}
+	seen := map[named]bool{}
 	for _, wanted := range asked.Topics {
+		wanted.Partitions = slices.DeleteFunc(wanted.Partitions, func(index int32) (repeat bool) {
+			repeat, seen[named{wanted.Topic, index}] = seen[named{wanted.Topic, index}], true
+			return repeat
+		})
 		out := kmsg.DescribeShareGroupOffsetsResponseGroupTopic{Topic: wanted.Topic, Partitions: make([]partitionAnswer, len(wanted.Partitions))}
 		t := topics.get(wanted.Topic)
 		if t != nil {

@@ -47,6 +47,7 @@ type reply struct {
 	Position topic.Position   `json:"position,omitzero"`
 	Found    bool             `json:"found,omitempty"`
 	Offset   id.Offset        `json:"offset,omitempty"`
+	Lag      int64            `json:"lag,omitempty"`
 	Ledgers  []Ledger         `json:"ledgers,omitempty"`
 	Usage    managedlog.Usage `json:"usage,omitzero"`
 	Task     gateway.Task     `json:"task,omitzero"`

@@ -2,10 +2,8 @@ package client
 
 import (
 	"context"
-	"errors"
 
 	"sluice/gateway/subscription"
-	"sluice/gateway/topic"
 	"sluice/internal/id"
 )
 
@@ -44,13 +42,7 @@ func (c *Client) DeleteShare(ctx context.Context, ref Ref, s Share) error {
 // ShareProgress says how far a share has durably come, or returns subscription.ErrNotFound.
 func (c *Client) ShareProgress(ctx context.Context, ref Ref, s Share) (start id.Offset, lag int64, err error) {
 	rep, err := c.call(ctx, ref, methodShareProgress, request{Name: s.Name, N: s.Generation})
-	if err == nil && len(rep.Stats.Subscriptions) != 1 {
-		err = errors.New("the partition's owner described no share")
-	}
-	if err != nil {
-		return Unstarted, -1, err
-	}
-	return rep.Stats.Subscriptions[0].Floor, rep.Stats.Subscriptions[0].Backlog, nil
+	return rep.Offset, rep.Lag, err
 }
 
 func (j *job) shareStart() id.Offset {
@@ -81,6 +73,6 @@ func (j *job) shareProgress(ctx context.Context) error {
 	if p.Generation != j.N {
 		return subscription.ErrNotFound
 	}
-	j.reply.Stats.Subscriptions = []topic.SubscriptionStats{{Stats: subscription.Stats{Name: j.Name, Floor: p.Start, Backlog: p.Lag}}}
+	j.reply.Offset, j.reply.Lag = p.Start, p.Lag
 	return share.Save(ctx)
 }
