@@ -354,7 +354,7 @@ func TestOperatorFindsATransactionAndAbortsAllOfIt(t *testing.T) {
 	expectCode(t, "an abort", mark(x.epoch, false), nil)
 	x.awaitState("CompleteAbort")
 	x.expectSeen(topic, 0, "batches [0 1] aborted [0] stable 2 end 2")
-	expectCode(t, "its producer's commit", x.tryEnd(x.endRequest(true)), kerr.InvalidTxnState)
+	expectCode(t, "its producer's commit", x.tryEnd(x.endRequest(true)), kerr.ProducerFenced)
 }
 
 func TestProduceNamesItsTopicByIDFromVersion13(t *testing.T) {

@@ -47,6 +47,7 @@ type state struct {
 	// have heard of that and is still the same instance. Otherwise it is nobody.
 	Last        Producer
 	MarkerEpoch int16
+	Forsaken    bool // from Ending on: it was aborted without its producer's word
 }
 
 func (s *state) encode() []byte {
@@ -58,7 +59,7 @@ func parseState(value []byte) (s state, err error) {
 	if len(value) > 0 && value[0] > formatVersion {
 		return s, fmt.Errorf("it has format version %d and this build reads up to %d: upgrade this node", value[0], formatVersion)
 	}
-	if len(value) != 1+binary.Size(s) || value[0] != formatVersion {
+	if len(value) != 1+binary.Size(s) || value[0] != formatVersion || value[len(value)-1] > 1 { // that is Forsaken
 		return s, errMalformed
 	}
 	_, _ = binary.Decode(value[1:], binary.BigEndian, &s) // the size is right
@@ -85,7 +86,7 @@ func (s state) raised(spare id.Producer) (state, error) {
 
 // ending is the state once the outcome is chosen.
 func (s state) ending(outcome record.Outcome) state {
-	s.Phase, s.Outcome, s.MarkerEpoch = Ending, outcome, s.Producer.Epoch
+	s.Phase, s.Outcome, s.MarkerEpoch, s.Forsaken = Ending, outcome, s.Producer.Epoch, false
 	return s
 }
 
@@ -104,7 +105,9 @@ func (s *state) named() bool { return s.Producer != nobody() }
 // were a whole transaction.
 func (s state) forsaken(spare id.Producer) (state, error) {
 	if s.named() && s.Phase == Open {
-		return s.fencing(record.Abort, spare)
+		s, err := s.fencing(record.Abort, spare)
+		s.Forsaken = true
+		return s, err
 	}
 	return s.decided(record.Abort)
 }
@@ -170,6 +173,10 @@ func (s state) decided(outcome record.Outcome) (state, error) {
 // It may abort when none is open, since it cannot know whether its writes arrived.
 func (s state) endedAndRaised(p Producer, outcome record.Outcome, spare id.Producer) (state, error) {
 	if p == s.Last && p != nobody() && s.Phase >= Ending {
+		if s.Forsaken && outcome == record.Commit {
+			// Not ErrState, which is fatal to Kafka Streams: a fenced producer starts again.
+			return s, fmt.Errorf("%w: its transaction timed out, or an operator aborted it", ErrFenced)
+		}
 		return s.decided(outcome)
 	}
 	switch err := s.checkProducer(p); {

@@ -51,6 +51,26 @@ func TestProducerThatWasReplacedCannotStartAgainWhileItIsBeingAborted(t *testing
 	}
 }
 
+func TestCommitAfterATimeoutIsFencedAndAfterItsOwnAbortIsInvalid(t *testing.T) {
+	p := Producer{ID: 7, Epoch: 3}
+	timedOut, _ := state{Phase: Open, Producer: p, Last: nobody()}.forsaken(-1)
+	for _, timedOut.Phase = range []Phase{Ending, Ended} {
+		stored, _ := parseState(timedOut.encode())
+		if _, err := stored.endedAndRaised(p, record.Commit, -1); !errors.Is(err, ErrFenced) {
+			t.Errorf("its commit got %v", err)
+		}
+		if next, err := stored.endedAndRaised(p, record.Abort, -1); err != nil || next.Producer.Epoch != 4 {
+			t.Errorf("its abort got %+v, %v", next, err)
+		}
+	}
+
+	timedOut.Phase, p = Open, timedOut.Producer
+	aborted, _ := timedOut.endedAndRaised(p, record.Abort, -1)
+	if _, err := aborted.endedAndRaised(p, record.Commit, -1); !errors.Is(err, ErrState) {
+		t.Errorf("a commit of the next, which it aborted itself, got %v", err)
+	}
+}
+
 func TestNewerStateIsRefusedByName(t *testing.T) {
 	value := new(state).encode()
 	value[0]++
