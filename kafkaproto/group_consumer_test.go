@@ -86,6 +86,9 @@ func TestConsumerGroupsLife(t *testing.T) {
 
 	req.MemberEpoch = -1
 	c.expectCode("leave", c.beat(n, req).ErrorCode, nil)
+	if d := c.describeConsumer(n, "g"); d.State != "Empty" || d.Epoch != 3 || d.AssignmentEpoch != 3 {
+		t.Fatalf("described %+v", d)
+	}
 	c.expectCode("deleting", remove(), nil)
 	n.stop()
 	n = c.start(1)
@@ -118,6 +121,17 @@ func TestConsumerIsToldNothingThatIsNotDurable(t *testing.T) {
 	expectCode(t, "a join that cannot be stored", stalled.ErrorCode, kerr.CoordinatorNotAvailable)
 	if again := call[*kmsg.ConsumerGroupHeartbeatResponse](c, join); again.ErrorCode != 0 || len(again.Assignment.Topics[0].Partitions) != 2 {
 		t.Fatalf("joined again: %+v", again)
+	}
+}
+
+func TestOldCommitToAShareGroupIsToldThatItIsTheWrongKind(t *testing.T) {
+	t.Parallel()
+	c, n := startGroupCluster(t)
+	join := &kmsg.ShareGroupHeartbeatRequest{Version: 1, GroupID: "g", MemberID: "a", SubscribedTopicNames: []string{"none"}}
+	c.expectCode("join", c.send(n, join)().(*kmsg.ShareGroupHeartbeatResponse).ErrorCode, nil)
+	commit := commitRequest(8, "g", "orders")
+	for _, commit.Generation = range []int32{-1, 1} {
+		c.expectCode("commit", c.commit(n, commit), kerr.GroupIDNotFound)
 	}
 }
 

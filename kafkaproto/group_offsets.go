@@ -57,10 +57,7 @@ func (s *session) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitReques
 	who := group.Committer{Identity: memberOf(req.MemberID, req.InstanceID), Generation: req.Generation, KnowsEpochs: req.Version >= 9}
 	err := s.server.groups.Commit(ctx, s.groupNamed(req.Group), who, commits)
 	code := groupErrorCode(err)
-	switch {
-	case errors.Is(err, group.ErrNotFound) && req.Version < 9:
-		code = kerr.IllegalGeneration.Code
-	case errors.Is(err, table.ErrFull):
+	if errors.Is(err, table.ErrFull) {
 		code = kerr.InvalidCommitOffsetSize.Code // retrying would hide it
 	}
 	for _, each := range codes {

@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"sluice/gateway/catalog"
@@ -15,7 +16,7 @@ type Committer struct {
 	Identity
 	Generation    int32 // or the member's epoch
 	Transactional bool
-	KnowsEpochs   bool // its request is of a version that can be told ErrStaleEpoch
+	KnowsEpochs   bool // its request is of a version that can be told ErrStaleEpoch, or of a missing group
 }
 
 // admitCommits checks commits that are about to be submitted, or staged.
@@ -47,7 +48,9 @@ func (s *shard) admitCommits(now time.Time, g *group, who Committer, commits []o
 func (c *Coordinator) Commit(ctx context.Context, name offsets.Group, who Committer, commits []offsets.Commit) error {
 	return c.serve(ctx, name, func(ctx context.Context, s *shard) error {
 		var w *table.Write
+		found := false
 		commit := func(now time.Time, g *group) (err error) {
+			found = true
 			if err = s.admitCommits(now, g, who, commits); err != nil {
 				return err
 			}
@@ -60,6 +63,9 @@ func (c *Coordinator) Commit(ctx context.Context, name offsets.Group, who Commit
 		var err error
 		if who.Generation >= 0 {
 			err = s.withGroup(ctx, name, commit)
+			if !found && !who.KnowsEpochs && errors.Is(err, ErrNotFound) {
+				err = ErrIllegalGeneration
+			}
 		} else {
 			err = s.withGroupOrNew(name, commit)
 		}

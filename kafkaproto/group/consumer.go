@@ -152,7 +152,9 @@ func (g *consumer) remove(now time.Time, m *consumerMember) {
 	}
 	g.touch(progressPart + m.MemberID)
 	g.emptied = now
-	g.raiseEpoch()
+	if g.raiseEpoch(); len(g.members) == 0 {
+		g.targetEpoch = g.epoch // there is nothing to assign
+	}
 }
 
 // list and unlist keep what follows from the members' profiles. A profile
