@@ -61,7 +61,7 @@ func (s scenario) transacts() {
 	transact(writer, in, sampleRecords("fenced", 20, 4))
 	must(s.t, copier.open(role{codec: "none", transactionalID: "writer"}))
 	last := transact(copier, in, sampleRecords("successor", 20, 4))
-	expectError(s.t, writer.end(true), `fenced|epoch`)
+	expectError(s.t, writer.end(true), `fence[ds]|epoch`)
 	must(s.t, copier.end(true))
 	expectRecords(s.t, fromFranz(s.read(in, 60)), slices.Concat(both, last))
 }
