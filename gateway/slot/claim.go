@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"sluice/internal/id"
 	"sluice/metadata"
@@ -19,6 +20,8 @@ type Claim struct {
 	Epoch id.Epoch
 	// Revision is that of the slot's record, which changes only with the epoch.
 	Revision metadata.Revision
+	// Since is when this gateway learnt that it had the slot.
+	Since time.Time
 
 	owner *Map
 	ctx   context.Context
@@ -28,7 +31,7 @@ type Claim struct {
 }
 
 func (m *Map) newClaim(record metadata.SlotOwner) *Claim {
-	c := &Claim{Slot: record.Slot, Epoch: record.Epoch, Revision: record.Revision, owner: m}
+	c := &Claim{Slot: record.Slot, Epoch: record.Epoch, Revision: record.Revision, Since: time.Now(), owner: m}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c
 }

@@ -59,8 +59,7 @@ type Coordinator struct {
 
 	mu     sync.Mutex // guards shards, and orders additions to running before Close
 	shards map[*table.Table]*shard
-	// lastLoss is when a shard last closed. A connection made since can have no request
-	// on its way that was meant for this gateway as an earlier coordinator.
+	// lastLoss is when a shard last closed. See coordinatedSince.
 	lastLoss atomic.Pointer[time.Time]
 }
 

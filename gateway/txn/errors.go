@@ -17,7 +17,7 @@ var (
 	ErrTooLarge        = errors.New("the transaction has too many participants")
 	// ErrSuspect refuses a request that may be meant for an earlier transaction. On a
 	// new connection it would be taken.
-	ErrSuspect = errors.New("the transaction was begun on a later connection than the one that would end it")
+	ErrSuspect = errors.New("the connection that would end the transaction is older than the one that began it, or than its coordinator")
 )
 
 // The steps that cannot go on as they are.

@@ -106,6 +106,19 @@ type Ender struct {
 	Connected time.Time
 }
 
+// coordinatedSince is the time from which this gateway has seen all that befell a name.
+// An older connection may bear a request that its client has since repeated elsewhere.
+func (c *Coordinator) coordinatedSince(key table.Key) time.Time {
+	since := *c.lastLoss.Load()
+	if name, ok := nameOf(key); ok {
+		slot, _ := c.locate(Ref{Name: name})
+		if claim, err := c.gateway.Slots().Claim(slot); err == nil && claim.Since.After(since) { // without one, it answers nothing
+			return claim.Since
+		}
+	}
+	return since
+}
+
 // End stores the outcome of a name's open transaction, and returns who the producer now is.
 func (c *Coordinator) End(ctx context.Context, name Name, by Ender, outcome record.Outcome) (p Producer, err error) {
 	var wait func(context.Context) error

@@ -80,7 +80,7 @@ func (s *shard) restore() error {
 	var loaded []*entry
 	for _, part := range []string{namedPart, anonymousPart} {
 		for key, value := range s.table.Scan(table.Transactions.With(part)) {
-			e := &entry{key: key, participants: map[Participant]struct{}{}, suspectBefore: *s.lastLoss.Load()}
+			e := &entry{key: key, participants: map[Participant]struct{}{}, suspectBefore: s.coordinatedSince(key)}
 			var err error
 			if e.state, err = parseState(value); err != nil {
 				return fmt.Errorf("%w: key %q: %w", errUnreadable, key, err)
