@@ -228,11 +228,16 @@ func (s *session) consumerStats(cmd *wire.ConsumerStats) {
 	before := c.sampled
 	c.sampled = sample{at: time.Now(), sent: own.Sent, bytes: own.SentBytes}
 	seconds := max(c.sampled.at.Sub(before.at), time.Millisecond).Seconds()
-	s.out.put(&wire.ConsumerStatsResponse{
+	resp := &wire.ConsumerStatsResponse{
 		RequestID: cmd.RequestID, ConsumerName: own.Name, Address: own.Address,
 		ConnectedSince: own.Since.UTC().Format(time.RFC3339Nano), SubType: shared.Type.String(),
 		MsgRateOut: float64(own.Sent-before.sent) / seconds, MsgThroughputOut: float64(own.SentBytes-before.bytes) / seconds,
 		AvailablePermits: uint64(max(own.Permits, 0)), UnackedMessages: uint64(own.Unacked),
-		BlockedConsumerOnUnackedMsgs: own.Blocked, MsgBacklog: uint64(shared.Backlog),
-	})
+		BlockedConsumerOnUnackedMsgs: own.Blocked,
+	}
+	s.spawn(lane{}, func(ctx context.Context) error {
+		resp.MsgBacklog = uint64(c.place.Backlog(ctx, core.Subscription(), &shared))
+		s.out.put(resp)
+		return nil
+	}, s.failing(cmd.Type(), cmd.RequestID))
 }

@@ -130,7 +130,7 @@ func (s *Subscription) resolve() error {
 	taken := len(acks)
 	slices.SortFunc(acks, func(a, b pendingAck) int { return cmp.Compare(a.Offset, b.Offset) })
 	for len(acks) > 0 {
-		got, err := s.set.cfg.Log.Read(s.set.ctx, acks[0].Offset, resolveBytes)
+		got, err := s.set.shown.Read(s.set.ctx, acks[0].Offset, resolveBytes)
 		if err != nil && !errors.Is(err, managedlog.ErrOutOfRange) {
 			return err
 		}

@@ -74,7 +74,7 @@ func (r *dispatcher) step(d *dispatch) (from id.Offset, readBytes int, sleep tim
 	}
 	policy, now := r.set.policy.Load(), time.Now()
 	floor, end := r.bounds()
-	r.gatherNews(d, policy.Ended && floor >= end)
+	r.gatherNews(d, policy.Ended && floor >= end && r.set.allShown(end))
 	for d.replay.count() < lookAhead {
 		due, ok := d.delayed.pop(now.UnixMilli())
 		if !ok {
@@ -103,6 +103,12 @@ func (r *dispatcher) step(d *dispatch) (from id.Offset, readBytes int, sleep tim
 		sleep = min(sleep, time.Duration(min(d.delayed.at(0).due-now.UnixMilli(), sleep.Milliseconds()))*time.Millisecond)
 	}
 	return 0, 0, sleep
+}
+
+// allShown reports whether no transaction was open when what is shown had this end.
+func (set *Set) allShown(end id.Offset) bool {
+	_, written := set.cfg.Log.Bounds()
+	return end >= written
 }
 
 // wanted returns the first offset that a consumer may be able to take.

@@ -58,6 +58,8 @@ type Log interface {
 type Config struct {
 	ID  id.Log
 	Log Log
+	// Committed is what subscriptions are shown of Log, if that has transactions. Shares read Log.
+	Committed Log
 	// Table is that of the partition's slot. With none, nothing is durable, and a
 	// message counts as acknowledged once it is sent.
 	Table *table.Table
@@ -77,7 +79,7 @@ type Policy struct {
 	TTL time.Duration
 	// The limits on unacknowledged records bind Shared and KeyShared consumers.
 	MaxUnackedPerConsumer, MaxUnackedPerSubscription int
-	// Ended says that the log's end is final.
+	// Ended says that the log takes no more records.
 	Ended bool
 }
 
@@ -92,6 +94,7 @@ type Spec struct {
 // Set is the subscriptions of one partition.
 type Set struct {
 	cfg    Config // but for Policy
+	shown  Log    // what its subscriptions read
 	key    table.Key
 	shares *Set // holds the shares apart; nil in that set itself
 	policy atomic.Pointer[Policy]
@@ -106,20 +109,20 @@ type Set struct {
 
 // Open loads a partition's durable subscriptions, and its shares, from its table.
 func Open(cfg Config) (*Set, error) {
-	set, err := open(cfg, table.Subscriptions)
+	set, err := open(cfg, table.Subscriptions, cmp.Or(cfg.Committed, cfg.Log))
 	if err != nil {
 		return nil, err
 	}
-	if set.shares, err = open(cfg, table.Shares); err != nil {
+	if set.shares, err = open(cfg, table.Shares, cfg.Log); err != nil {
 		set.cancel()
 		return nil, err
 	}
 	return set, nil
 }
 
-func open(cfg Config, space table.Key) (*Set, error) {
+func open(cfg Config, space table.Key, shown Log) (*Set, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	set := &Set{cfg: cfg, key: partitionKey(space, cfg.ID), byName: map[string]*Subscription{}}
+	set := &Set{cfg: cfg, shown: shown, key: partitionKey(space, cfg.ID), byName: map[string]*Subscription{}}
 	set.policy.Store(&cfg.Policy)
 	if cfg.Table != nil {
 		for key, value := range cfg.Table.Scan(set.key) {
@@ -266,6 +269,7 @@ func checkProperties(properties map[string]string) error {
 	return nil
 }
 
+// clamp allows a position beyond what is shown yet, as in the midst of an open transaction.
 func (set *Set) clamp(offset id.Offset) id.Offset {
 	start, end := set.cfg.Log.Bounds()
 	return min(max(offset, start), end)

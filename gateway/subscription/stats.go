@@ -45,14 +45,14 @@ func (s *Subscription) Stats() Stats {
 	floor, end := s.bounds()
 	t := &s.totals
 	stats := Stats{
-		Name: s.name, Durable: s.durable, Type: s.kind, Floor: floor, Next: floor, Backlog: int64(end - floor),
+		Name: s.name, Durable: s.durable, Type: s.kind, Floor: floor, Next: floor, Backlog: int64(max(end-floor, 0)),
 		Sent: t.sent, SentBytes: t.sentBytes, Redelivered: t.redelivered, Expired: t.expired,
 		LastAck: t.lastAck, LastSent: t.lastSent, Properties: maps.Clone(s.settings.Properties),
 	}
 	for r := range s.cursor.states.all {
 		if r.value == acked && r.from > 0 {
 			stats.Holes++
-			stats.Backlog -= r.len()
+			stats.Backlog -= int64(max(min(r.to, end)-r.from, 0))
 		}
 	}
 	if d := s.flow; d != nil {

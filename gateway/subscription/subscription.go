@@ -71,9 +71,10 @@ func (s *Subscription) usable() error {
 	return nil
 }
 
-// bounds returns the log's end, having moved the cursor past what was deleted from its start.
+// bounds returns the end of what is shown, which may be below the floor, having moved
+// the cursor past what was deleted from the log's start.
 func (s *Subscription) bounds() (floor, end id.Offset) {
-	start, end := s.set.cfg.Log.Bounds()
+	start, end := s.set.shown.Bounds()
 	if s.cursor.floor() < start {
 		s.acknowledge(0, start)
 	}
@@ -117,6 +118,16 @@ func (s *Subscription) Acked(offset id.Offset) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.cursor.nextUnacked(offset) > offset
+}
+
+// CountUnacked returns how many offsets of a range are not acknowledged.
+func (s *Subscription) CountUnacked(from, to id.Offset) (n int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for r := range s.cursor.unacked(from, to) {
+		n += r.len()
+	}
+	return n
 }
 
 // Unacked returns the nth offset that is not acknowledged, counting from 0, or the log's end.

@@ -41,7 +41,7 @@ type window struct {
 }
 
 func (set *Set) read(ctx context.Context, view View, from, horizon id.Offset, maxBytes int) (*window, error) {
-	batches, err := set.cfg.Log.Read(ctx, from, maxBytes)
+	batches, err := set.shown.Read(ctx, from, maxBytes)
 	if err != nil {
 		return nil, err
 	}

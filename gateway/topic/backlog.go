@@ -32,8 +32,11 @@ func (p *Partition) clean() id.Offset {
 // records shows f each record from an offset on, with the offset of its message,
 // until f returns false.
 func (p *Partition) records(ctx context.Context, from id.Offset, f func(offset, message id.Offset) bool) error {
-	_, end := p.log.Bounds()
+	_, end := p.shown.Bounds()
 	return p.scan(ctx, from, end, func(b record.Batch) bool {
+		if hidden(&b) {
+			return true
+		}
 		offsets, all := subscription.Shown(b, 0)
 		for offset := b.Base; all && offset < b.End(); offset++ {
 			offsets = append(offsets, offset)
@@ -79,9 +82,9 @@ func (p *Partition) Peek(ctx context.Context, s *subscription.Subscription, n in
 
 // Skip durably acknowledges the first n records of a subscription's backlog.
 func (p *Partition) Skip(ctx context.Context, s *subscription.Subscription, n int64) error {
-	to := s.Unacked(n)
-	if s.Floor() < p.compactedTo() { // then not every offset is a record
-		_, to = p.log.Bounds()
+	to, stats := s.Unacked(n), s.Stats()
+	if stats.Floor < p.compactedTo() || p.Backlog(ctx, s, &stats) < stats.Backlog { // then not every offset is a record
+		_, to = p.shown.Bounds()
 		err := p.backlog(ctx, s, func(offset, _ id.Offset) bool {
 			if n--; n < 0 {
 				to = offset
@@ -94,25 +97,4 @@ func (p *Partition) Skip(ctx context.Context, s *subscription.Subscription, n in
 	}
 	s.Pass(0, to)
 	return s.Save(ctx)
-}
-
-// crossGaps moves each floor that compaction has left in a gap on to a record, so
-// that a subscription with nothing left to read has no backlog.
-func (p *Partition) crossGaps(ctx context.Context) error {
-	clean := p.compactedTo()
-	for _, s := range p.set.List() {
-		for from, to := s.Floor(), clean; from < clean; from, to = s.Floor(), clean {
-			err := p.records(ctx, from, func(offset, _ id.Offset) bool {
-				to = min(to, offset)
-				return false
-			})
-			if err != nil {
-				return err
-			}
-			if s.Pass(from, to); s.Floor() == from {
-				break
-			}
-		}
-	}
-	return nil
 }

@@ -14,6 +14,7 @@
 //     durable, and after the last send of those before it is in the log's queue.
 //  3. A producer that was refused a send, or closed, stores nothing more.
 //  4. Subscribers are told that a topic has ended only once its end is final.
+//  5. No marker, and no record of an aborted or open transaction, is shown as a message.
 package topic
 
 import (
@@ -96,7 +97,8 @@ type Partition struct {
 	cfg    Config
 	id     id.Log
 	log    log
-	memory *memoryLog // the log, if the topic is not persistent
+	shown  subscription.Log // the log, less what no transaction has committed
+	memory *memoryLog       // the log, if the topic is not persistent
 	set    *subscription.Set
 	loaded time.Time
 	topic  atomic.Pointer[catalog.Topic] // replaced under mu
@@ -107,15 +109,16 @@ type Partition struct {
 	saving context.Context // outlasts ctx, for as long as closing may take
 	giveUp context.CancelFunc
 	tasks  sync.WaitGroup
-	ended  chan struct{} // closed once the topic is terminated and its end is final
+	ended  chan struct{} // closed once the topic is terminated and its last record is stored
 	gone   chan struct{} // closed once shut has finished
 
 	sending sync.RWMutex // read-locked by each send, so that those under way can be waited for
 	setting sync.Mutex   // orders changes to the subscriptions' policy; taken before mu
 
-	turn      chan struct{} // held to apply TTL and quotas; guards the next two
+	turn      chan struct{} // held to apply TTL and quotas; guards the next three
 	expiredAt time.Time
-	oldest    record.Header // of the batch last found at the lowest floor
+	oldest    record.Header      // of the batch last found at the lowest floor
+	onRecord  map[id.Offset]bool // the floors that were last found not to be in a gap
 
 	mu        sync.Mutex // guards the rest
 	producers map[string]*Producer
@@ -132,19 +135,19 @@ type Partition struct {
 func Open(cfg Config) (_ *Partition, err error) {
 	now := time.Now()
 	p := &Partition{
-		cfg: cfg, id: id.Log{Topic: cfg.Topic.ID, Partition: cfg.Index}, log: cfg.Log, loaded: now,
+		cfg: cfg, id: id.Log{Topic: cfg.Topic.ID, Partition: cfg.Index}, log: cfg.Log, shown: cfg.Log.Committed(), loaded: now,
 		ended: make(chan struct{}), gone: make(chan struct{}), turn: make(chan struct{}, 1),
 		meters: meters{in: newMeter(now), out: newMeter(now), looked: now}, producers: map[string]*Producer{},
 	}
 	p.topic.Store(cfg.Topic)
 	if cfg.Log == nil {
 		p.memory = &memoryLog{node: cfg.Memory}
-		p.log = p.memory
+		p.log, p.shown = p.memory, p.memory
 	} else if p.epoch, err = loadEpoch(cfg.Table, p.id); err != nil {
 		return nil, err
 	}
 	p.set, err = subscription.Open(subscription.Config{
-		ID: p.id, Log: p.log, Table: cfg.Table, Partitioned: !cfg.Topic.Unpartitioned,
+		ID: p.id, Log: p.log, Committed: p.shown, Table: cfg.Table, Partitioned: !cfg.Topic.Unpartitioned,
 		Clean: p.clean, Policy: p.subscriptionPolicy(), Logger: cfg.Logger,
 	})
 	if err != nil {

@@ -73,7 +73,7 @@ func (p *Partition) end() {
 	p.Refresh()
 }
 
-// AwaitEnd returns once the topic is terminated and the partition's end is final.
+// AwaitEnd returns once the topic is terminated and the partition's last record is stored.
 func (p *Partition) AwaitEnd(ctx context.Context) error {
 	select {
 	case <-p.ended:
@@ -101,6 +101,7 @@ func (p *Partition) Tend(ctx context.Context) error {
 		return nil
 	}
 	return p.inTurn(ctx, func() error {
+		p.tendGaps(ctx)
 		expiry := p.applyTTL(ctx)
 		return cmp.Or(p.applyQuotas(ctx), expiry)
 	})
@@ -160,7 +161,7 @@ func (p *Partition) Expire(ctx context.Context, subscriptions []*subscription.Su
 		return ErrVolatile
 	}
 	floor := lowestFloor(subscriptions)
-	if _, end := p.log.Bounds(); floor >= end {
+	if _, end := p.shown.Bounds(); floor >= end {
 		return nil
 	}
 	err := p.cfg.Log.Expired(ctx, floor, cutoff, func(from, to id.Offset) {

@@ -13,6 +13,9 @@ import (
 	"sluice/internal/id"
 )
 
+// A scan reads little at first, since many end at their first batch.
+const firstScanBytes, scanBytes = 64 << 10, 256 << 10
+
 // Position names a record as a Pulsar message id does.
 type Position struct {
 	// Offset is the message's: the base of a Pulsar batch, or else the record's own.
@@ -29,17 +32,17 @@ type Message struct {
 	Data       []byte    `json:"data"`
 }
 
-// Bounds returns the first offset that can be read and the one after the last.
+// Bounds returns the first offset that is stored and the one after the last.
 func (p *Partition) Bounds() (start, end id.Offset) { return p.log.Bounds() }
 
 // visit shows f the batch that holds an offset, or else the first after it, if there is one.
-func (p *Partition) visit(ctx context.Context, offset id.Offset, f func(record.Batch)) (found bool, err error) {
+func (p *Partition) visit(ctx context.Context, log subscription.Log, offset id.Offset, f func(record.Batch)) (found bool, err error) {
 	for {
-		start, end := p.log.Bounds()
+		start, end := log.Bounds()
 		if offset = max(offset, start); offset >= end {
 			return false, nil
 		}
-		read, err := p.log.Read(ctx, offset, 1)
+		read, err := log.Read(ctx, offset, 1)
 		if errors.Is(err, managedlog.ErrOutOfRange) {
 			continue // the start has just moved
 		}
@@ -51,10 +54,12 @@ func (p *Partition) visit(ctx context.Context, offset id.Offset, f func(record.B
 	}
 }
 
-// scan shows f the batches that reach into a range, until it returns false.
+// hidden reports whether a batch below the stable offset has nothing to show.
+func hidden(b *record.Batch) bool { return b.Marker != 0 || b.Aborted }
+
+// scan shows f the batches that reach into a range, hidden or not, until it returns false.
 func (p *Partition) scan(ctx context.Context, from, to id.Offset, f func(record.Batch) bool) error {
-	const readBytes = 256 << 10
-	for more := true; more && ctx.Err() == nil; {
+	for more, readBytes := true, firstScanBytes; more && ctx.Err() == nil; readBytes = scanBytes {
 		start, end := p.log.Bounds()
 		if from = max(from, start); from >= min(to, end) {
 			break
@@ -80,7 +85,7 @@ func (p *Partition) scan(ctx context.Context, from, to id.Offset, f func(record.
 func (p *Partition) span(ctx context.Context, offset id.Offset) (from, to id.Offset, err error) {
 	from, to = offset, offset+1
 	if start, _ := p.log.Bounds(); offset >= start {
-		_, err = p.visit(ctx, offset, func(b record.Batch) {
+		_, err = p.visit(ctx, p.log, offset, func(b record.Batch) {
 			if b.Format == record.Pulsar && b.Base <= offset {
 				from, to = b.Base, b.End()
 			}
@@ -140,7 +145,11 @@ func (p *Partition) Locate(ctx context.Context, at Position, after bool) (id.Off
 // SeekTime returns the first message that was published at or after a time, or
 // the end. As Pulsar does, it trusts the producers' clocks to agree.
 func (p *Partition) SeekTime(ctx context.Context, publishTime int64) (id.Offset, error) {
-	first, err := p.bisect(ctx, publishTime)
+	start, stable := p.shown.Bounds()
+	first, err := p.bisect(ctx, p.shown, start, stable, publishTime)
+	if _, end := p.log.Bounds(); err == nil && first == stable {
+		first, err = p.bisect(ctx, p.log, stable, end, publishTime) // among what may yet be shown
+	}
 	if err != nil || p.cfg.Log == nil {
 		return first, err
 	}
@@ -150,21 +159,20 @@ func (p *Partition) SeekTime(ctx context.Context, publishTime int64) (id.Offset,
 	if err != nil || appended >= first {
 		return first, p.explain(err)
 	}
-	_, err = p.visit(ctx, appended, func(b record.Batch) {
+	_, err = p.visit(ctx, p.shown, appended, func(b record.Batch) {
 		if record.PulsarPublishTime(b) >= publishTime {
-			first = appended
+			first = min(first, max(appended, b.Base))
 		}
 	})
 	return first, err
 }
 
 // bisect is SeekTime for publish times that never go back.
-func (p *Partition) bisect(ctx context.Context, publishTime int64) (id.Offset, error) {
-	low, high := p.log.Bounds()
+func (p *Partition) bisect(ctx context.Context, log subscription.Log, low, high id.Offset, publishTime int64) (id.Offset, error) {
 	first := high
 	for low < high {
 		middle := low + (high-low)/2
-		found, err := p.visit(ctx, middle, func(b record.Batch) {
+		found, err := p.visit(ctx, log, middle, func(b record.Batch) {
 			if record.PulsarPublishTime(b) < publishTime {
 				low = b.End()
 			} else {
@@ -182,14 +190,14 @@ func (p *Partition) bisect(ctx context.Context, publishTime int64) (id.Offset, e
 	return first, nil
 }
 
-// Last returns the last record but for the tombstones below a horizon, once the
+// Last returns the last record that is shown, but for the tombstones below a horizon, once the
 // partition is known to have no other owner.
 func (p *Partition) Last(ctx context.Context, horizon id.Offset) (last Position, ok bool, err error) {
 	if err := p.Confirm(ctx); err != nil {
 		return Position{}, false, err
 	}
-	// A log is read forwards, so go back past tombstones in steps that double.
-	_, to := p.log.Bounds()
+	// A log is read forwards, so go back past what is not shown in steps that double.
+	_, to := p.shown.Bounds()
 	for step := id.Offset(1); ; step *= 2 {
 		base, found, err := p.lastBefore(ctx, to, func(b record.Batch) { last, ok = lastOf(b, horizon) })
 		if ok || !found || err != nil {
@@ -214,7 +222,7 @@ func (p *Partition) lastBefore(ctx context.Context, high id.Offset, f func(recor
 	low, _ := p.log.Bounds()
 	for probe := high - 1; low < high; probe = low + (high-low)/2 {
 		hit := false
-		_, err := p.visit(ctx, probe, func(b record.Batch) {
+		_, err := p.visit(ctx, p.log, probe, func(b record.Batch) {
 			if hit = b.Base < high; hit {
 				f(b)
 				base, found, low = b.Base, true, b.End()
@@ -231,6 +239,9 @@ func (p *Partition) lastBefore(ctx context.Context, high id.Offset, f func(recor
 }
 
 func lastOf(b record.Batch, horizon id.Offset) (Position, bool) {
+	if hidden(&b) {
+		return Position{}, false
+	}
 	if shown, all := subscription.Shown(b, horizon); !all {
 		if len(shown) == 0 {
 			return Position{}, false
@@ -258,12 +269,12 @@ func (p *Partition) Read(ctx context.Context, offset id.Offset, view subscriptio
 	if p.memory != nil {
 		return Message{}, ErrVolatile
 	}
-	start, end := p.log.Bounds()
+	start, end := p.shown.Bounds()
 	missing := fmt.Errorf("%w at offset %d; the partition has %d to %d", ErrNoMessage, offset, start, end)
 	if offset < start {
 		return Message{}, missing
 	}
-	_, err = p.visit(ctx, offset, func(b record.Batch) {
+	_, err = p.visit(ctx, p.shown, offset, func(b record.Batch) {
 		messages, buffer, err := view.Split(p.id, b, nil)
 		defer buffer.Release()
 		missing = cmp.Or(err, missing)

@@ -82,11 +82,15 @@ func (p *Partition) durable() []*subscription.Subscription {
 }
 
 func (p *Partition) bytesFrom(floor id.Offset) int64 {
-	start, end := p.log.Bounds()
+	start, end := p.shown.Bounds()
 	if floor >= end {
 		return 0
 	}
-	return p.log.BytesFrom(max(floor, start))
+	bytes := p.log.BytesFrom(max(floor, start))
+	if _, written := p.log.Bounds(); end < written {
+		bytes -= p.log.BytesFrom(end) // no consumer could work these off
+	}
+	return max(bytes, 0)
 }
 
 func (p *Partition) backlogBytes(_ context.Context, floor id.Offset) (int64, error) {
@@ -95,7 +99,7 @@ func (p *Partition) backlogBytes(_ context.Context, floor id.Offset) (int64, err
 
 // floorForBytes leaves a tenth of the limit free, so that not every write evicts.
 func (p *Partition) floorForBytes(ctx context.Context, limit int64) (id.Offset, error) {
-	start, end := p.log.Bounds()
+	start, end := p.shown.Bounds()
 	n := sort.Search(int(end-start), func(i int) bool { return p.bytesFrom(start+id.Offset(i)) <= limit-limit/10 })
 	return p.Align(ctx, start+id.Offset(n))
 }
@@ -104,7 +108,7 @@ func (p *Partition) floorForBytes(ctx context.Context, limit int64) (id.Offset, 
 func (p *Partition) backlogAge(ctx context.Context, floor id.Offset) (int64, error) {
 	start, _ := p.log.Bounds()
 	if floor = max(floor, start); floor < p.oldest.Base || floor >= p.oldest.End() {
-		found, err := p.visit(ctx, floor, func(b record.Batch) { p.oldest = b.Header })
+		found, err := p.visit(ctx, p.shown, floor, func(b record.Batch) { p.oldest = b.Header })
 		if !found {
 			return 0, err
 		}

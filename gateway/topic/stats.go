@@ -86,7 +86,9 @@ type LedgerStats struct {
 func (p *Partition) Stats(ctx context.Context) (Stats, error) {
 	ctx, cancel := context.WithTimeout(ctx, statsPatience)
 	defer cancel()
-	_ = p.crossGaps(ctx) // if not, a backlog counts more of them
+	for _, sub := range p.set.List() {
+		_ = p.crossGap(ctx, sub) // if not, its backlog counts more of them
+	}
 	s := Stats{Loaded: p.loaded, Owner: p.cfg.Node, Terminated: closed(p.ended)}
 	s.In, s.Out, s.Subscriptions = p.measure()
 	s.Start, s.End = p.log.Bounds()
@@ -105,6 +107,11 @@ func (p *Partition) Stats(ctx context.Context) (Stats, error) {
 		sub.MarkDelete = sub.Floor - 1
 		if before, err := p.Before(ctx, sub.Floor); err == nil {
 			sub.MarkDelete = before
+		}
+	}
+	for i := range s.Subscriptions {
+		if stats, sub := &s.Subscriptions[i], p.set.Get(s.Subscriptions[i].Name); sub != nil {
+			stats.Backlog = p.Backlog(ctx, sub, &stats.Stats)
 		}
 	}
 	if err := p.Err(); err != nil {

@@ -63,7 +63,7 @@ func (r *consumer) options(ctx context.Context, k cluster, arg string) ([]kgo.Op
 		return nil, err
 	}
 	// A reader that retention overtakes goes on from the oldest record that is left.
-	options := append(k.options, kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()))
+	options := append(k.options, kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	if r.group == "" {
 		offsets, err := r.from.resolve(ctx, k, t, r.partition)
 		partitions := map[int32]kgo.Offset{}
