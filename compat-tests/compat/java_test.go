@@ -1,75 +1,161 @@
 package compat
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"sluice/compat-tests/harness"
+	"sluice/compat-tests/support"
 )
 
 // Each tool is the class behind one of the scripts in Kafka's bin directory.
 const (
-	consoleProducer = "org.apache.kafka.tools.ConsoleProducer"
-	consoleConsumer = "org.apache.kafka.tools.consumer.ConsoleConsumer"
-	topicsTool      = "org.apache.kafka.tools.TopicCommand"
-	configsTool     = "org.apache.kafka.tools.ConfigCommand"
-	groupsTool      = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
-	offsetsTool     = "org.apache.kafka.tools.GetOffsetShell"
+	consoleProducer      = "org.apache.kafka.tools.ConsoleProducer"
+	consoleConsumer      = "org.apache.kafka.tools.consumer.ConsoleConsumer"
+	consoleShareConsumer = "org.apache.kafka.tools.consumer.ConsoleShareConsumer"
+	topicsTool           = "org.apache.kafka.tools.TopicCommand"
+	configsTool          = "org.apache.kafka.tools.ConfigCommand"
+	groupsTool           = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
+	shareGroupsTool      = "org.apache.kafka.tools.consumer.group.ShareGroupCommand"
+	allGroupsTool        = "org.apache.kafka.tools.GroupsCommand"
+	transactionsTool     = "org.apache.kafka.tools.TransactionsCommand"
+	offsetsTool          = "org.apache.kafka.tools.GetOffsetShell"
+	deleteRecordsTool    = "org.apache.kafka.tools.DeleteRecordsCommand"
+	logDirsTool          = "org.apache.kafka.tools.LogDirsCommand"
+	featuresTool         = "org.apache.kafka.tools.FeatureCommand"
+	producerPerfTool     = "org.apache.kafka.tools.ProducerPerformance"
+	consumerPerfTool     = "org.apache.kafka.tools.ConsumerPerformance"
+	sharePerfTool        = "org.apache.kafka.tools.ShareConsumerPerformance"
 )
 
 func TestKafkasJavaTools(t *testing.T) {
-	if _, err := harness.KafkaClasspath(t.Context()); err != nil {
-		t.Fatal(err)
+	k := startKafkaTools(t)
+	for _, c := range []struct {
+		script string
+		check  func(*kafkaTools)
+		did    string
+	}{
+		{"topics", checkTopicsTool, "Create, alter, describe, list and delete"},
+		{"configs", checkConfigsTool, "Describe and alter a topic's and a group's; describe a broker's"},
+		{"console-producer", checkConsoleTools, "Keyed lines under each codec, which `kafka-console-consumer` reads back"},
+		{"get-offsets", checkOffsetsTool, "Earliest, latest, by time and at the largest timestamp"},
+		{"delete-records", checkDeleteRecordsTool, "Up to an offset and to the end"},
+		{"log-dirs", checkLogDirsTool, "Each partition's size, on its leader"},
+		{"features", checkFeaturesTool, "Describe"},
+		{"consumer-groups", checkConsumerGroupsTool, "List, describe, reset and delete offsets, and delete, for groups of the classic and the consumer protocol"},
+		{"share-groups", checkShareGroupsTool, "List, describe, reset and delete offsets, and delete, with `kafka-console-share-consumer` as a member"},
+		{"transactions", checkTransactionsTool, "List, describe, describe-producers, find-hanging, abort and forceTerminateTransaction"},
+		{"producer-perf-test", checkProducerPerfTool, "With and without transactions"},
+		{"consumer-perf-test", checkConsumerPerfTool, "With each group protocol"},
+		{"share-consumer-perf-test", checkSharePerfTool, "Two members"},
+	} {
+		t.Run(c.script, func(t *testing.T) {
+			c.check(&kafkaTools{t, k})
+			support.Application(t, "`kafka-"+c.script+"`", "4.4.0", c.did)
+		})
 	}
-	addr := harness.RunServe(t, 3).KafkaAddrs()[0]
-	run := func(t *testing.T, tool, input, args string) string {
-		t.Helper()
-		cmd, err := harness.KafkaTool(bounded(t), tool, strings.Fields("--bootstrap-server "+addr+" "+args)...)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return output(t, cmd, input)
+}
+
+// A toolsJVM runs Tools.java, beside the cluster that the tools are for.
+type toolsJVM struct {
+	brokers *harness.Cluster
+	calls   *json.Encoder
+	results *json.Decoder
+	kill    func()
+}
+
+func startKafkaTools(t *testing.T) *toolsJVM {
+	jars, err := harness.KafkaClasspath(t.Context())
+	noError(t, err)
+	ctx, kill := context.WithCancel(t.Context())
+	cmd := harness.JavaTool(ctx, withAppClass(t, "Tools", jars), "Tools")
+	cmd.Stderr = os.Stderr
+	calls, err := cmd.StdinPipe()
+	noError(t, err)
+	results, err := cmd.StdoutPipe()
+	noError(t, err)
+	noError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() }) // killed by then
+	return &toolsJVM{runBrokers(t), json.NewEncoder(calls), json.NewDecoder(results), kill}
+}
+
+// kafkaTools runs the tools for one subtest.
+type kafkaTools struct {
+	*testing.T
+	*toolsJVM
+}
+
+type toolResult struct {
+	Status   int
+	Out, Err string
+}
+
+func (k *kafkaTools) try(tool, args, input string) (result toolResult) {
+	k.Helper()
+	defer context.AfterFunc(bounded(k.T), k.kill)()
+	argv := strings.Fields("--bootstrap-server " + k.brokers.KafkaAddrs()[0] + " " + args)
+	noError(k.T, k.calls.Encode(map[string]any{"tool": tool, "args": argv, "input": input}))
+	if err := k.results.Decode(&result); err != nil {
+		k.Fatalf("%s %s did not finish: %v", tool, args, err)
 	}
+	return result
+}
 
-	t.Run("topics", func(t *testing.T) {
-		run(t, topicsTool, "", "--create --topic managed --partitions 2 --replication-factor 3 --config retention.ms=3600000")
-		run(t, topicsTool, "", "--alter --topic managed --partitions 4")
-		expectMatch(t, run(t, topicsTool, "", "--describe --topic managed"), `PartitionCount: 4\b`, `retention.ms=3600000`, `Partition: 3\s+Leader: [123]\b`)
-		expectMatch(t, run(t, topicsTool, "", "--list"), `^managed$`)
-		run(t, topicsTool, "", "--delete --topic managed")
-		if listed := run(t, topicsTool, "", "--list"); strings.Contains(listed, "managed") {
-			t.Fatalf("the deleted topic is listed:\n%s", listed)
+// run returns what a tool prints, which must match each pattern.
+func (k *kafkaTools) run(tool, args string, patterns ...string) string {
+	k.Helper()
+	r := k.try(tool, args, "")
+	// Some tools report a failure only in words.
+	if r.Status != 0 || strings.Contains(r.Out+r.Err, "Exception") || strings.Contains(r.Out+r.Err, "Error") {
+		k.Fatalf("%s %s exited with %d:\n%.4000s\n%.4000s", tool, args, r.Status, r.Out, r.Err)
+	}
+	expectMatch(k.T, r.Out, patterns...)
+	return r.Out
+}
+
+// await repeats a call until what it prints matches each pattern.
+func (k *kafkaTools) await(tool, args string, patterns ...string) {
+	k.Helper()
+	waitUntil(k.T, tool+" "+args+" is as expected", func(context.Context) error {
+		r := k.try(tool, args, "")
+		for _, pattern := range patterns {
+			if !regexp.MustCompile("(?m)" + pattern).MatchString(r.Out) {
+				return fmt.Errorf("nothing matches %s in:\n%s%s", pattern, r.Out, r.Err)
+			}
 		}
+		return nil
 	})
+}
 
-	t.Run("configs", func(t *testing.T) {
-		const topic = "--entity-type topics --entity-name tuned "
-		run(t, topicsTool, "", "--create --topic tuned --config retention.ms=1000")
-		run(t, configsTool, "", topic+"--alter --add-config max.message.bytes=2048 --delete-config retention.ms")
-		expectMatch(t, run(t, configsTool, "", topic+"--describe"), `are:\n\s+max.message.bytes=2048 .*\s*\z`)
-		expectMatch(t, run(t, configsTool, "", topic+"--describe --all"), `^\s+retention.ms=604800000 `)
-		expectMatch(t, run(t, configsTool, "", "--entity-type brokers --entity-name 2 --describe --all"), `^\s+num.partitions=1 `)
-	})
+// refused requires a tool to give a reason that matches pattern.
+func (k *kafkaTools) refused(tool, args, pattern string) {
+	k.Helper()
+	r := k.try(tool, args, "")
+	expectMatch(k.T, r.Out+r.Err, pattern)
+}
 
-	t.Run("console producer, consumer and groups", func(t *testing.T) {
-		const (
-			produce = "--topic lines --sync --reader-property parse.key=true --reader-property key.separator=: --compression-codec "
-			consume = "--topic lines --group readers --from-beginning --formatter-property print.key=true --formatter-property key.separator=: --max-messages "
-		)
-		run(t, topicsTool, "", "--create --topic lines --partitions 3")
-		all := ""
-		for _, codec := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
-			lines := keyedLines(codec, 20)
-			run(t, consoleProducer, lines, produce+codec)
-			expectLines(t, run(t, consoleConsumer, "", consume+"20"), lines) // the group resumes where it stopped
-			all += lines
-		}
-		expectMatch(t, run(t, offsetsTool, "", "--topic lines"), `^lines:0:[1-9]`, `^lines:2:[1-9]`)
-		expectMatch(t, run(t, groupsTool, "", "--list"), `^readers$`)
-		expectMatch(t, run(t, groupsTool, "", "--describe --group readers"), `(readers\s+lines\s+\d\s+\d+\s+\d+\s+0\s.*\s*){3}`)
-		run(t, groupsTool, "", "--reset-offsets --group readers --topic lines --to-earliest --execute")
-		expectLines(t, run(t, consoleConsumer, "", consume+"100"), all)
-		expectMatch(t, run(t, groupsTool, "", "--delete --group readers"), `was successful`)
-		expectLines(t, strings.TrimSpace(run(t, groupsTool, "", "--list")), "")
-	})
+// filledAt is the time of the first record that fill writes to a partition. Each next one is a second later.
+var filledAt = time.Now().Add(-time.Hour).Truncate(time.Second)
+
+// fill makes a topic with count records in each partition, and returns their values as lines.
+func (k *kafkaTools) fill(topic string, partitions, count int) (lines string) {
+	k.Helper()
+	makeTopics(k.T, k.brokers, int32(partitions), nil, topic)
+	var records []*kgo.Record
+	for i := range partitions * count {
+		p, offset := i/count, i%count
+		value := fmt.Sprintf("%d/%d", p, offset)
+		records = append(records, &kgo.Record{Topic: topic, Partition: int32(p), Value: []byte(value), Timestamp: filledAt.Add(time.Duration(offset) * time.Second)})
+		lines += value + "\n"
+	}
+	noError(k.T, goClient(k.T, k.brokers, kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(bounded(k.T), records...).FirstErr())
+	return lines
 }

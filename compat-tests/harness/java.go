@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 )
 
 const java = "java"
@@ -59,7 +60,33 @@ func allExist(classpath string) bool {
 
 // JavaTool returns a command that runs a short-lived main class.
 func JavaTool(ctx context.Context, classpath, class string, args ...string) *exec.Cmd {
-	// A tool is gone before the optimising compiler would pay for itself.
-	jvm := []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512M", "-cp", classpath, class}
-	return Command(ctx, java, append(jvm, args...)...)
+	return Command(ctx, java, append(append(shortLived(classpath), class), args...)...)
+}
+
+// shortLived returns the options of a JVM that is gone before the optimising
+// compiler would pay for itself.
+func shortLived(classpath string) []string {
+	return []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512M", "-cp", classpath}
+}
+
+// NewJava lays out the processes of a Java application. Each has a DataDir and an
+// HTTPAddr to use if it likes, and runs with the arguments that main returns for it.
+// It is ready once it answers at healthPath, or at once if that is empty.
+func NewJava(dir string, processes int, classpath, healthPath string, main func(*Node) []string) (*Cluster, error) {
+	c, addrs, err := newCluster(dir, processes, 1)
+	if err != nil {
+		return nil, err
+	}
+	for i, n := range c.Nodes {
+		n.HTTPAddr = addrs[i][0]
+		// A JVM that is killed leaves its unpacked libraries behind.
+		n.argv = slices.Concat([]string{java, "-Djava.io.tmpdir=" + dir}, shortLived(classpath), main(n))
+		n.probe = func(ctx context.Context) error {
+			if healthPath == "" {
+				return nil
+			}
+			return n.answers(ctx, healthPath)
+		}
+	}
+	return c, nil
 }
