@@ -123,6 +123,15 @@ func (s *session) gatewayFacts() []config {
 	addInt("group.initial.rebalance.delay.ms", 0, "A new group forms at once.")
 	addInt("group.min.session.timeout.ms", 6000, "The shortest session timeout of a classic group.")
 	addInt("group.max.session.timeout.ms", 1_800_000, "The longest session timeout of a classic group.")
+	addInt("group.max.size", 5000, "The most members of a classic group.")
+	addInt("group.consumer.max.size", 5000, "The most members of a consumer group.")
+	add("group.consumer.assignors", kmsg.ConfigTypeList, "uniform,range", "The assignors of consumer groups, the default first.")
+	add("group.consumer.migration.policy", kmsg.ConfigTypeString, "bidirectional", "A running group can change its protocol either way.")
+	minutes := int64(math.MaxInt32)
+	if retention, _ := s.server.groups.Retention(); retention >= 0 {
+		minutes = min(minutes, int64(math.Ceil(retention.Minutes())))
+	}
+	addInt("offsets.retention.minutes", minutes, "How long the commits of an idle group are kept.")
 	addInt("offset.metadata.max.bytes", offsets.MaxMetadata, "The most metadata in a commit.")
 	addInt("max.incremental.fetch.session.cache.slots", maxFetchSessions, "The most fetch sessions on this gateway.")
 	addInt("group.share.max.share.sessions", maxShareSessions, "The most share sessions on this gateway.")
