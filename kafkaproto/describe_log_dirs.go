@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -19,6 +20,14 @@ const logDir = "/bookies"
 
 // parallelSizes is wide because reads of etcd that wait together share a transaction.
 const parallelSizes = 128
+
+// capacity is the bookies' together. UIs poll for it, and finding it reads the record of every ledger.
+type capacity struct {
+	total, usable int64
+	at            time.Time
+}
+
+const capacityKept = time.Minute
 
 type sizedPartition struct {
 	topic *catalog.Topic
@@ -91,15 +100,23 @@ func (s *session) ownedPartitions(ctx context.Context, asked []kmsg.DescribeLogD
 // volume is this gateway's share of what the bookies can hold, and have room for,
 // counting each record once, so that sums over the brokers are the cluster's. -1 is unknown.
 func (s *session) volume(ctx context.Context) (total, usable int64) {
-	report, err := s.server.gateway.Repair().Survey(ctx)
-	for _, b := range report.Bookies {
-		if b.State == metadata.Serving {
-			total, usable = total+b.Capacity, usable+max(b.Capacity-b.Bytes, 0)
+	known := s.server.capacity.Load()
+	if known == nil || time.Since(known.at) >= capacityKept {
+		report, err := s.server.gateway.Repair().Survey(ctx)
+		if err != nil {
+			return -1, -1
 		}
+		known = &capacity{at: time.Now()}
+		for _, b := range report.Bookies {
+			if b.State == metadata.Serving {
+				known.total, known.usable = known.total+b.Capacity, known.usable+max(b.Capacity-b.Bytes, 0)
+			}
+		}
+		s.server.capacity.Store(known)
 	}
-	if err != nil || total == 0 {
+	if known.total == 0 {
 		return -1, -1
 	}
 	shares := int64(s.server.gateway.Quorum().Write * max(len(s.brokers()), 1))
-	return total / shares, usable / shares
+	return known.total / shares, known.usable / shares
 }

@@ -26,6 +26,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -75,6 +76,7 @@ type Server struct {
 	txns           *txn.Coordinator
 	groups         *groups
 	shareSessions  shareSessions
+	capacity       atomic.Pointer[capacity]
 	fetches        *fetchCache
 	apis           apiTable
 	logger         *slog.Logger

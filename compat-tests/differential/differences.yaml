@@ -231,12 +231,6 @@
   match:
     - "consumer/previous epoch: ConsumerGroupHeartbeat Assignment: null => present"
 
-- where: Consumer groups
-  what: When its last member leaves, a group's assignment epoch stays behind its epoch.
-  why: A target is worked out at the next heartbeat.
-  match:
-    - "consumer/empty: ConsumerGroupDescribe Groups[g].AssignmentEpoch: 7 => 6"
-
 - where: Share groups
   what: A group's epochs are lower.
   why: A first heartbeat has its assignment. Kafka spends epochs on setting up partitions in the background.

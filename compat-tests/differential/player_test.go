@@ -139,10 +139,12 @@ func (p *player) record(name string, resp kmsg.Response, closed bool) {
 	p.steps = append(p.steps, step{Key: resp.Key(), Version: resp.GetVersion(), Case: p.scenario + "/" + name, Fields: fields})
 }
 
-// await waits for what Kafka does in the background. If it never comes, the next step shows that.
+// await waits for what Kafka does in the background.
 func (p *player) await(done func() bool) {
-	for deadline := time.Now().Add(patience); !done() && time.Now().Before(deadline); {
-		time.Sleep(10 * time.Millisecond)
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			panic("what the next step needs never came")
+		}
 	}
 }
 
