@@ -18,10 +18,11 @@ func (s *session) joinTxn(ctx context.Context, req *kmsg.ProduceRequest, parts [
 	var joining []*producePart
 	var participants []txn.Participant
 	for i := range parts {
-		part, admitted := &parts[i], false
+		part := &parts[i]
 		if !part.transactional || !part.await(ctx, noEpoch) {
 			continue
 		}
+		var admitted bool
 		switch part.txn, admitted = part.log.TxnOf(part.producer); {
 		case req.TransactionID == nil:
 			part.err = refuse(kerr.TransactionalIDAuthorizationFailed, "a transactional batch needs a transactional id in its request")

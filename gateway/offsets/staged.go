@@ -3,6 +3,7 @@ package offsets
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"sluice/gateway/table"
 	"sluice/internal/id"
@@ -56,23 +57,33 @@ func (s *Store) superseding(changes []table.Change, g Group, commits []Commit) [
 	return changes
 }
 
-// EndTxn durably commits, or drops, what a transaction has staged.
+// EndTxn durably commits, or drops, what a transaction has staged. What another
+// write supersedes or deletes first stays so.
 func (s *Store) EndTxn(ctx context.Context, g Group, txn id.Txn, commit bool) error {
-	return s.table.Settle(ctx, func() (changes []table.Change, err error) {
-		for key, value := range s.table.Scan(g.stagedKey()) {
-			committed, _, _, of, err := decodeStaged(key, value)
-			if err != nil {
-				return nil, err
-			}
-			if of != txn {
-				continue
-			}
-			if changes = append(changes, table.Delete(key)); commit {
-				changes = append(changes, table.Put(committed, value))
-			}
+	if err := s.table.Flush(ctx); err != nil {
+		return err
+	}
+	var changes []table.Change
+	for key, value := range s.table.Scan(g.stagedKey()) {
+		switch committed, _, _, of, err := decodeStaged(key, value); {
+		case err != nil:
+			return err
+		case of == txn && commit:
+			changes = append(changes, table.Move(key, committed))
+		case of == txn:
+			changes = append(changes, table.Delete(key))
 		}
-		return changes, nil
-	})
+	}
+	if len(changes) == 0 {
+		return s.table.Confirm(ctx) // a later owner may have them
+	}
+	// The transaction may have staged more, over many writes, than one can move.
+	for batch := range slices.Chunk(changes, table.MaxWriteBytes/(2*len(g.stagedKey())+256)) {
+		if err := s.table.Write(ctx, batch...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Staged returns the partitions for which an open transaction has staged a commit.

@@ -10,7 +10,11 @@ import (
 	"sluice/internal/id"
 )
 
-const formatVersion = 1
+// A batch has the lowest version that can hold it. Version 2 adds moves.
+const (
+	plainVersion  = 1
+	formatVersion = 2
+)
 
 // The numbers of kinds and ops never change.
 type (
@@ -26,6 +30,7 @@ const (
 	opPut          op = 1
 	opDelete       op = 2
 	opDeletePrefix op = 3
+	opMove         op = 4
 )
 
 var errMalformed = errors.New("malformed table batch")
@@ -43,7 +48,7 @@ func (p *payload) encode() []byte {
 	for _, c := range p.changes {
 		size += 1 + 2*binary.MaxVarintLen32 + len(c.key) + len(c.value)
 	}
-	b := append(make([]byte, 0, size), formatVersion, byte(p.kind))
+	b := append(make([]byte, 0, size), plainVersion, byte(p.kind))
 	if p.kind != kindWrite {
 		b = binary.AppendUvarint(b, uint64(p.covers))
 	}
@@ -53,7 +58,10 @@ func (p *payload) encode() []byte {
 	for _, c := range p.changes {
 		b = append(b, byte(c.op))
 		b = append(binary.AppendUvarint(b, uint64(len(c.key))), c.key...)
-		if c.op == opPut {
+		if c.op == opMove {
+			b[0] = formatVersion
+		}
+		if c.op == opPut || c.op == opMove {
 			b = append(binary.AppendUvarint(b, uint64(len(c.value))), c.value...)
 		}
 	}
@@ -94,7 +102,7 @@ func decode(b []byte) (payload, error) {
 func cutChange(b []byte) (c Change, rest []byte, ok bool) {
 	key, rest, ok := cutBytes(b[1:])
 	c = Change{op: op(b[0]), key: Key(key)}
-	if !ok || c.op != opPut {
+	if !ok || c.op != opPut && c.op != opMove {
 		return c, rest, ok && (c.op == opDelete || c.op == opDeletePrefix)
 	}
 	value, rest, ok := cutBytes(rest)

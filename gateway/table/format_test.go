@@ -12,6 +12,7 @@ func TestStoredBytesNeverChange(t *testing.T) {
 			kind: kindWrite, changes: []Change{put(Offsets.With("k"), "v"), Delete("a"), DeletePrefix("b")},
 		},
 		"\x01\x02\xac\x02\x01\x01k\x00": {kind: kindPart, covers: 300, changes: []Change{put("k", "")}},
+		"\x02\x01\x04\x01a\x01b":        {kind: kindWrite, changes: []Change{Move("a", "b")}},
 		"\x01\x03\xac\x02\x07":          {kind: kindMark, covers: 300, parts: 7},
 	} {
 		if got := p.encode(); string(got) != want {
@@ -25,6 +26,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte("\x01\x02\xac\x02\x01\x01k\x00"))
 	f.Add([]byte("\x01\x03\xac\x02\x07"))
 	f.Add([]byte("\x01\x01\x01\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))
+	f.Add([]byte("\x02\x01\x04\x01a\x01b"))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		p, err := decode(b)
 		if err != nil {

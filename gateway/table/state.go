@@ -40,24 +40,21 @@ func (s state) scan(prefix Key) iter.Seq2[Key, []byte] {
 	}
 }
 
-// growth is the most that changes would add to the size. A key that is deleted
-// just before one is put counts against it, so that a full table can move a value.
+// growth is the most that changes would add to the size.
 func (s state) growth(changes []Change) int {
 	total := 0
-	for i, c := range changes {
+	for _, c := range changes {
+		if c.op == opMove {
+			total += max(0, len(c.value)-len(c.key))
+		}
 		if c.op != opPut {
 			continue
 		}
-		grows := sizeOf(c.key, c.value)
 		if old, ok := s.get(c.key); ok {
-			grows = len(c.value) - len(old)
+			total += max(0, len(c.value)-len(old))
+		} else {
+			total += sizeOf(c.key, c.value)
 		}
-		if i > 0 && changes[i-1].op == opDelete && changes[i-1].key != c.key {
-			if old, ok := s.get(changes[i-1].key); ok {
-				grows -= sizeOf(changes[i-1].key, old)
-			}
-		}
-		total += max(0, grows)
 	}
 	return total
 }
@@ -66,10 +63,12 @@ func (s *state) apply(changes []Change) {
 	for _, c := range changes {
 		switch c.op {
 		case opPut:
-			if _, old, replaced := s.tree.ReplaceOrInsert(c.key, c.value); replaced {
-				s.size -= sizeOf(c.key, old)
+			s.put(c.key, c.value)
+		case opMove:
+			if value, ok := s.get(c.key); ok {
+				s.remove(c.key)
+				s.put(Key(c.value), value)
 			}
-			s.size += sizeOf(c.key, c.value)
 		case opDelete:
 			s.remove(c.key)
 		case opDeletePrefix:
@@ -78,6 +77,13 @@ func (s *state) apply(changes []Change) {
 			}
 		}
 	}
+}
+
+func (s *state) put(key Key, value []byte) {
+	if _, old, replaced := s.tree.ReplaceOrInsert(key, value); replaced {
+		s.size -= sizeOf(key, old)
+	}
+	s.size += sizeOf(key, value)
 }
 
 func (s *state) remove(key Key) {

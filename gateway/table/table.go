@@ -6,7 +6,7 @@
 //	write  | version u8 | 1 | change ... |
 //	part   | version u8 | 2 | covers uvarint | change ... |
 //	mark   | version u8 | 3 | covers uvarint | parts uvarint |
-//	change | op u8 | length uvarint | key | and for a put: length uvarint | value |
+//	change | op u8 | length uvarint | key | and for a put or a move: length uvarint | value |
 //
 // A snapshot is the state after every write below the offset that it covers.
 // Writes go on while it is taken, so later ones lie before, among and after
@@ -75,7 +75,6 @@ type Table struct {
 	log    log
 	limits limits
 	epoch  id.Epoch
-	turn   chan struct{} // held by the one Settle that is deciding
 
 	ctx       context.Context // ends at Close
 	cancel    context.CancelFunc
@@ -110,7 +109,7 @@ func open(ctx context.Context, l log, lim limits) (*Table, error) {
 	if err := l.Ready(ctx); err != nil {
 		return nil, err
 	}
-	t := &Table{log: l, limits: lim, turn: make(chan struct{}, 1)}
+	t := &Table{log: l, limits: lim}
 	if err := t.load(ctx); err != nil {
 		return nil, fmt.Errorf("load table: %w", err)
 	}

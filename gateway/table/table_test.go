@@ -181,11 +181,11 @@ func TestLoad(t *testing.T) {
 	})
 
 	newer := logOf(0, first)
-	newer.batches[0].Payload[0]++
+	newer.batches[0].Payload[0] = formatVersion + 1
 	for want, l := range map[string]*slowLog{
 		"no snapshot covers":   logOf(1, first, part(put("a", "old"))),
 		"has 1 of its 2 parts": logOf(1, first, part(put("a", "old")), mark),
-		"format version 2":     newer,
+		"format version 3":     newer,
 	} {
 		if _, err := open(t.Context(), l, defaultLimits()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that says %q", err, want)
@@ -193,37 +193,20 @@ func TestLoad(t *testing.T) {
 	}
 }
 
-func TestSettleSeesTheWritesOfEarlierOnes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := &slowLog{}
-		table := mustOpen(t, l, defaultLimits())
-		mustSubmit(t, table, put("staged", "1"))
-		var moves int
-		var settling sync.WaitGroup
-		for range 2 {
-			settling.Go(func() {
-				err := table.Settle(t.Context(), func() ([]Change, error) {
-					value, ok := table.Get("staged")
-					if !ok {
-						return nil, nil
-					}
-					moves++
-					return []Change{Delete("staged"), Put("done", value)}, nil
-				})
-				if err != nil {
-					t.Error(err)
-				}
-			})
-		}
-		for range 2 {
-			synctest.Wait()
-			l.answer(0)
-		}
-		if settling.Wait(); moves != 1 {
-			t.Errorf("the value was moved %d times", moves)
-		}
-		expect(t, table, map[Key]string{"done": "1"})
-	})
+func TestMoveTakesWhatIsThereAtItsTurn(t *testing.T) {
+	l := &slowLog{}
+	table := mustOpen(t, l, defaultLimits())
+	writes := [][]Change{
+		{put("a", "1"), put("b", "2")}, {Delete("b")}, {Move("a", "A"), Move("b", "B")}, {put("A", "later")}, {Move("a", "A")},
+	}
+	for _, changes := range writes {
+		mustSubmit(t, table, changes...)
+	}
+	for range writes {
+		l.answer(0)
+	}
+	expect(t, table, map[Key]string{"A": "later"})
+	expect(t, mustOpen(t, l.crash(0), defaultLimits()), map[Key]string{"A": "later"})
 }
 
 func TestFullTableCanMoveAValue(t *testing.T) {
@@ -231,8 +214,8 @@ func TestFullTableCanMoveAValue(t *testing.T) {
 	lim.size = sizeOf("staged", []byte("1"))
 	table := mustOpen(t, &slowLog{instant: true}, lim)
 	mustSubmit(t, table, put("staged", "1"))
-	mustSubmit(t, table, Delete("staged"), put("done", "1"))
-	if _, err := table.Submit(Delete("staged"), put("other", "1")); !errors.Is(err, ErrFull) {
+	mustSubmit(t, table, Move("staged", "done"))
+	if _, err := table.Submit(Move("done", "much longer")); !errors.Is(err, ErrFull) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -26,6 +26,9 @@ func Delete(key Key) Change { return Change{op: opDelete, key: key} }
 // earlier writes that are still in flight.
 func DeletePrefix(prefix Key) Change { return Change{op: opDeletePrefix, key: prefix} }
 
+// Move gives a key's value to another key, if it is there when the write takes its turn.
+func Move(from, to Key) Change { return Change{op: opMove, key: from, value: []byte(to)} }
+
 // Write is a write that the log has taken.
 type Write struct {
 	payload payload
@@ -62,32 +65,6 @@ func (t *Table) Write(ctx context.Context, changes ...Change) error {
 	w, err := t.Submit(changes...)
 	if err != nil {
 		return err
-	}
-	return w.Wait(ctx)
-}
-
-// Settle writes what decide makes of the table, which then shows every write submitted
-// before the call or by another Settle. If that is nothing, it waits for Confirm instead.
-func (t *Table) Settle(ctx context.Context, decide func() ([]Change, error)) error {
-	select {
-	case t.turn <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	var changes []Change
-	var w *Write
-	err := t.Flush(ctx)
-	if err == nil {
-		changes, err = decide()
-	}
-	if err == nil && len(changes) > 0 {
-		w, err = t.Submit(changes...)
-	}
-	switch <-t.turn; {
-	case err != nil:
-		return err
-	case w == nil:
-		return t.Confirm(ctx)
 	}
 	return w.Wait(ctx)
 }

@@ -31,20 +31,20 @@ var (
 
 var errDeleting = errors.New("the group is being deleted")
 
-// wrongType is the ErrNotFound of a request for one kind of group that finds another.
-type wrongType struct{ is, wanted Type }
+// wrongTypeError is the ErrNotFound of a request for one kind of group that finds another.
+type wrongTypeError struct{ is, wanted Type }
 
-func (e wrongType) Error() string {
+func (e wrongTypeError) Error() string {
 	return "it is a " + string(e.is) + " group, not a " + string(e.wanted) + " group"
 }
 
-func (wrongType) Unwrap() error { return ErrNotFound }
+func (wrongTypeError) Unwrap() error { return ErrNotFound }
 
 // as returns the group's machine if it is an M, which is of type wanted.
 func as[M machine](g *group, wanted Type) (M, error) {
 	m, ok := g.machine.(M)
 	if !ok {
-		return m, wrongType{g.summary().Type, wanted}
+		return m, wrongTypeError{g.summary().Type, wanted}
 	}
 	return m, nil
 }

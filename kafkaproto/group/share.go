@@ -128,8 +128,8 @@ func (g *share) drain() (out effects) {
 	return out
 }
 
-func (g *share) mayCommit(time.Time, Identity, int32) error { return wrongType{Share, Consumer} }
-func (g *share) subscribed() (func(string) bool, error)     { return nil, wrongType{Share, Consumer} }
+func (g *share) mayCommit(time.Time, Identity, int32) error { return wrongTypeError{Share, Consumer} }
+func (g *share) subscribed() (func(string) bool, error)     { return nil, wrongTypeError{Share, Consumer} }
 
 func (g *share) expire(now time.Time) {
 	g.nextCheck = time.Time{}
