@@ -32,6 +32,11 @@ func TestReportJudgesMediansAgainstGoals(t *testing.T) {
 		{"pulsar-to-pulsar", sluice, writeRate}:       {600},
 		{"pulsar-to-pulsar", apachePulsar, writeRate}: {200},
 		{"delayed", sluice, addedMemory}:              {120},
+
+		{"txn-one-node", sluice, loneCommits}: {440},
+		{"txn-one-node", kafka, loneCommits}:  {400},
+		{"rebalance-848", sluice, joinTime}:   {6},
+		{"rebalance-848", kafka, joinTime}:    {5},
 	})
 	for _, want := range []string{
 		"| 900 (100–1200) | 600 (500–700) | 1.50× | ≥ 1× | met |",
@@ -43,6 +48,8 @@ func TestReportJudgesMediansAgainstGoals(t *testing.T) {
 		"| 2.00× | ≤ 1.5× | missed |",
 		"| 3.00× | ≥ 2× | met |",
 		"| 120 (120–120) | – | – | ≤ 100 | missed |",
+		"| 1.10× | ≥ 1× | met |",
+		"| 1.20× | ≤ 1× | missed |",
 		"| pulsar-to-pulsar, on Pulsar | 200 (200–200) |",
 	} {
 		if !strings.Contains(report, want) {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	pulseTopic = "failover"
+	pulseTopic = "bench"
 	// A pulse writes pulseRecords at each pulseBeat: 10,000 a second.
 	pulseBeat, pulseRecords = 10 * time.Millisecond, 100
 	// pulsePatience bounds each wait for the servers. Kafka needs minutes to make 30,000 replicas.

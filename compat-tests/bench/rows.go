@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 )
 
 // system is what a figure was measured on.
@@ -74,7 +75,7 @@ type goal struct {
 
 // met reports whether a ratio reaches the goal. Only of a rate is more better.
 func (g goal) met(ratio float64) bool {
-	if g.quantity == throughput || g.quantity == writeRate || g.quantity == readRate || g.quantity == farRate {
+	if slices.Contains([]quantity{throughput, writeRate, readRate, farRate, loneCommits, crowdCommits}, g.quantity) {
 		return ratio >= g.ratio
 	}
 	return ratio <= g.ratio
@@ -83,7 +84,7 @@ func (g goal) met(ratio float64) bool {
 func allRows() []row {
 	// Kafka serves one request of a connection at a time, so one producer would not load it fully.
 	const producers = "--producers=4"
-	return append([]row{{
+	return slices.Concat([]row{{
 		name: "one-node", nodes: 1, measure: (*trial).throughput,
 		load:  []string{producers, "--partitions=16"},
 		goals: []goal{{"Kafka's defaults (no fsync), one node, 16 partitions: produce MB/s", throughput, kafka, 1}},
@@ -133,5 +134,5 @@ func allRows() []row {
 			{"A fixed bound: a cold read of one partition with 30 ms added to each request, MB/s", farRate, nobody, 100},
 			{"Its own live writes alone: their 99th percentile while a backlog drains from MinIO, ms", tailLatency, undisturbed, 2},
 		},
-	}, sortedRow()}, failoverRows()...)
+	}, sortedRow()}, transactionRows(), rebalanceRows(), failoverRows())
 }
