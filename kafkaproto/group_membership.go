@@ -22,6 +22,7 @@ func (s *session) joinGroup(ctx context.Context, req *kmsg.JoinGroupRequest) kms
 			SessionTimeout:   time.Duration(req.SessionTimeoutMillis) * time.Millisecond,
 			RebalanceTimeout: time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond,
 		},
+		InitialDelay:      s.server.groups.initialDelay,
 		ProtocolType:      req.ProtocolType,
 		RequireID:         req.Version >= 4,
 		CanSkipAssignment: req.Version >= 9,

@@ -3,6 +3,7 @@ package kafkaproto
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -19,10 +20,13 @@ import (
 const parallelGroups = 64
 
 // groups is the server's group coordinator.
-type groups struct{ *group.Coordinator }
+type groups struct {
+	*group.Coordinator
+	initialDelay time.Duration
+}
 
 func newGroups(cfg Config) *groups {
-	return &groups{group.NewCoordinator(cfg.Gateway, cfg.Peers, cfg.Logger, cfg.OffsetsRetention)}
+	return &groups{group.NewCoordinator(cfg.Gateway, cfg.Peers, cfg.Logger, cfg.OffsetsRetention), cfg.InitialRebalanceDelay}
 }
 
 func (g *groups) close() { g.Close() }

@@ -52,6 +52,8 @@ type Config struct {
 	// OffsetsRetention is how long the commits of an idle group are kept. 0 is 7
 	// days, and a negative time is for ever.
 	OffsetsRetention time.Duration
+	// InitialRebalanceDelay is how long an empty classic group waits for more members after its first.
+	InitialRebalanceDelay time.Duration
 	// RequestMemory bounds the bytes of requests and replies in flight. 0 is 256 MiB.
 	RequestMemory int64
 	// MaxConnections bounds the open connections. 0 is 10,000.

@@ -55,6 +55,7 @@ type classic struct {
 	// phaseEnd is when the group stops waiting for joins, if it is Preparing,
 	// and otherwise for the syncs that members owe.
 	phaseEnd  time.Time
+	gathering time.Time // unless zero, when a group that was Empty stops waiting for more members
 	revision  revision
 	assigning revision // the record that makes this generation Stable
 	out       effects

@@ -245,3 +245,19 @@ func TestLimitsTurnAwayNewcomersAndNotMembers(t *testing.T) {
 	s.parked(last - 1)
 	s.answered(last, ErrGroupFull)
 }
+
+func TestEmptyGroupWaitsForMoreMembersBeforeItForms(t *testing.T) {
+	s := newScene(t)
+	first, second := dynamic("a"), dynamic("b")
+	first.InitialDelay, second.InitialDelay = time.Second, time.Second
+	s.enter(first)
+	s.now = s.now.Add(time.Second / 2)
+	s.enter(second)
+	s.expectGroup(Preparing, 0)
+	if s.now = s.now.Add(time.Second / 2); !s.g.deadline().Equal(s.now) {
+		t.Fatalf("its deadline is %v away", s.g.deadline().Sub(s.now))
+	}
+	s.g.expire(s.now)
+	s.collect()
+	s.expectGroup(Completing, 1)
+}

@@ -27,6 +27,9 @@ func (g *classic) deadline() time.Time {
 	if g.state == Preparing {
 		consider(g.phaseEnd)
 	}
+	if !g.gathering.IsZero() {
+		consider(g.gathering)
+	}
 	return first
 }
 
@@ -34,6 +37,9 @@ func (g *classic) deadline() time.Time {
 // not take their part in a rebalance in time.
 func (g *classic) expire(now time.Time) {
 	due := func(t time.Time) bool { return !t.After(now) }
+	if due(g.gathering) {
+		g.gathering = time.Time{}
+	}
 	maps.DeleteFunc(g.invited, func(_ string, lapses time.Time) bool { return due(lapses) })
 	failed := func(m *member) bool { return (m.mortal() && due(m.expires)) || (m.owesSync && due(g.phaseEnd)) }
 	if g.removeIf(now, failed) {

@@ -14,6 +14,8 @@ type Join struct {
 	// CanSkipAssignment if it understands Joined.SkipAssignment.
 	RequireID         bool
 	CanSkipAssignment bool
+	// InitialDelay is how long the group waits for others, if this is its first member.
+	InitialDelay time.Duration
 }
 
 // Joined answers a Join. With ErrMemberIDRequired, it has only MemberID.
@@ -78,6 +80,9 @@ func (g *classic) join(now time.Time, t ticket, req Join, freshID string, room i
 	default:
 		delete(g.invited, req.MemberID)
 		g.protocolType = req.ProtocolType
+		if delay := min(req.InitialDelay, req.RebalanceTimeout); g.state == Empty && delay > 0 {
+			g.gathering = now.Add(delay)
+		}
 		g.add(&member{Profile: req.Profile, join: t, isNew: true, expires: now.Add(newMemberTimeout)})
 		g.rebalance(now)
 	}

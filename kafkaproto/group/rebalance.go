@@ -21,7 +21,7 @@ func (g *classic) rebalance(now time.Time) {
 
 func (g *classic) advanceIfAllJoined(now time.Time) {
 	absent := func(m *member) bool { return m.join == 0 }
-	if g.state == Preparing && len(g.invited) == 0 && !slices.ContainsFunc(g.members, absent) {
+	if g.state == Preparing && len(g.invited) == 0 && (g.gathering.IsZero() || len(g.members) == 0) && !slices.ContainsFunc(g.members, absent) {
 		g.advance(now)
 	}
 }
@@ -29,6 +29,7 @@ func (g *classic) advanceIfAllJoined(now time.Time) {
 // advance starts the next generation with the members that have joined. A static
 // member keeps its place without joining, for as long as its session lasts.
 func (g *classic) advance(now time.Time) {
+	g.gathering = time.Time{}
 	g.removeIf(now, func(m *member) bool { return m.join == 0 && m.InstanceID == "" })
 	if len(g.members) == 0 {
 		g.generation++

@@ -222,7 +222,7 @@ func (n *Node) startFrontends(context.Context) error {
 	if n.kafka.Listener != nil {
 		n.serve("Kafka", kafkaproto.New(kafkaproto.Config{
 			Gateway: n.gateway, Peers: n.client, Transactions: n.txns, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
-			OffsetsRetention: s.offsetsRetention, Logger: n.logger, Metrics: n.metrics,
+			OffsetsRetention: s.offsetsRetention, InitialRebalanceDelay: s.initialRebalanceDelay, Logger: n.logger, Metrics: n.metrics,
 		}), n.kafka)
 	}
 	if n.pulsar.Listener != nil {

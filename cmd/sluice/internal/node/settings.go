@@ -50,7 +50,7 @@ type Settings struct {
 	autoCreate        bool
 
 	producerExpiry, pulsarKeepAlive         time.Duration
-	offsetsRetention                        time.Duration
+	offsetsRetention, initialRebalanceDelay time.Duration
 	leaseTTL, collectInterval               time.Duration
 	cacheBytes, requestMemory, segmentBytes int64
 	maxConnections                          int
@@ -89,7 +89,7 @@ func (s *Settings) bind(f *pflag.FlagSet) {
 	s.leaseTTL, s.collectInterval, s.producerExpiry = slot.DefaultLeaseTTL, 30*time.Second, gateway.DefaultProducerExpiry
 	s.requestMemory, s.maxConnections, s.segmentBytes = 256<<20, 10_000, 128<<20
 	s.messageTTL, s.pulsarKeepAlive = -1, 30*time.Second
-	s.offsetsRetention = group.DefaultRetention
+	s.offsetsRetention, s.initialRebalanceDelay = group.DefaultRetention, 250*time.Millisecond
 	p := &s.policy
 
 	f.StringVar(&s.cluster, "cluster", s.cluster, "the cluster's name")
@@ -113,6 +113,8 @@ func (s *Settings) bind(f *pflag.FlagSet) {
 	config.BoolVar(f, &s.autoCreate, "auto-create-topics", "create a missing topic when a client asks for it")
 	f.Var(config.Limit(&p.Retention, config.Duration(&p.Retention, time.Millisecond, math.MaxInt64)),
 		"retention", "how long records are kept, or unlimited")
+	f.Var(config.Duration(&s.initialRebalanceDelay, 0, time.Minute),
+		"initial-rebalance-delay", "how long an empty classic Kafka group waits for more members after its first")
 	f.Var(config.Limit(&p.RetentionBytes, config.Size(&p.RetentionBytes, 1, math.MaxInt64)),
 		"retention-bytes", "how much of each partition is kept, or unlimited")
 	f.Var(config.Size(&p.MaxMessageBytes, 1<<10, catalog.MaxMessageBytes), "max-message-bytes", "the largest batch that a producer may send")
