@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -134,8 +135,11 @@ func TestLiveGroupIsUpgradedOneMemberAtATimeWhileItsCoordinatorIsKilled(t *testi
 		f.awaitWork(names...)
 	}
 
-	described, err := admin.DescribeConsumerGroups(bounded(t), f.group)
-	must(t, errors.Join(err, described.Error()))
+	var described kadm.DescribedConsumerGroups
+	eventually(t, func() (err error) { // the admin client remembers the coordinator that was killed
+		described, err = admin.DescribeConsumerGroups(bounded(t), f.group)
+		return errors.Join(err, described.Error())
+	})
 	equal(t, "members", len(described[f.group].Members), len(names))
 	for _, m := range described[f.group].Members {
 		equal(t, "type of a member", m.MemberType, 1)
