@@ -120,7 +120,7 @@ func (s *session) gatewayFacts() []config {
 	add("connections.max.idle.ms", kmsg.ConfigTypeLong, strconv.FormatInt(s.server.timeouts.idle.Milliseconds(), 10), "When an idle connection is closed.")
 	addInt("transaction.max.timeout.ms", txn.MaxTimeout.Milliseconds(), "The longest timeout that a transaction may ask for.")
 	addInt("transactional.id.expiration.ms", txn.NameExpiry.Milliseconds(), "When an unused transactional id is forgotten.")
-	addInt("group.initial.rebalance.delay.ms", 0, "A new group forms at once.")
+	addInt("group.initial.rebalance.delay.ms", s.server.groups.initialDelay.Milliseconds(), "How long a new classic group waits for more members.")
 	addInt("group.min.session.timeout.ms", 6000, "The shortest session timeout of a classic group.")
 	addInt("group.max.session.timeout.ms", 1_800_000, "The longest session timeout of a classic group.")
 	addInt("group.max.size", 5000, "The most members of a classic group.")

@@ -62,7 +62,7 @@ type transcripts map[string][]step
 
 func TestRepliesAreKafkas(t *testing.T) {
 	known := readDifferences(t)
-	sluice := harness.RunStandalone(t).KafkaAddrs()[0]
+	sluice := harness.RunStandalone(t, "--initial-rebalance-delay", "0s").KafkaAddrs()[0]
 	versions := advertised(t, sluice)
 	want, got := kafkaTranscripts(t, versions), playAll(t, sluice, versions)
 
