@@ -40,8 +40,6 @@ func (s *session) acknowledge(cmd *wire.Ack, saved func(error)) error {
 	switch {
 	case c == nil:
 		return errNoConsumer
-	case inTransaction(cmd.TxnIDLeastBits, cmd.TxnIDMostBits):
-		return errNoTransactions
 	case !cumulative && cmd.AckType != wire.Individual:
 		return refuse(wire.NotAllowedError, "%d is not a type of ack", cmd.AckType)
 	case cumulative && len(cmd.MessageID) != 1:
@@ -62,6 +60,13 @@ func (s *session) acknowledge(cmd *wire.Ack, saved func(error)) error {
 	}
 	if cap(acks) <= keptAcks {
 		s.acks = acks
+	}
+	if of := txnOf(cmd.TxnIDLeastBits, cmd.TxnIDMostBits); of != (id.Txn{}) {
+		if len(acks) == 0 || len(acks) < len(cmd.MessageID) {
+			return refuse(wire.NotAllowedError, "an ack in a transaction must name messages of this topic, whose ledger id is %d", c.place.ledger)
+		}
+		// Go's ack set has all that the application has acknowledged of the batch so far.
+		return c.stage(core, subscription.TxnAcks{Txn: of, Acks: acks, Cumulative: cumulative, Repeats: s.client.isGo()}, saved)
 	}
 	return core.Ack(acks, cumulative && len(acks) > 0, saved)
 }

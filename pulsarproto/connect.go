@@ -48,9 +48,8 @@ func (s *session) connect(cmd *wire.Connect) {
 	s.connected.Store(true)
 }
 
-// decline answers the commands of schemas and transactions, which Sluice does
-// not have. A schema gets no version, as on a topic that has none, so
-// that typed clients work with their payloads passed through.
+// decline answers the commands of schemas, which Sluice does not have. A schema gets no
+// version, as on a topic that has none, so that typed clients work with their payloads passed through.
 func (s *session) decline(cmd wire.Command) {
 	switch cmd := cmd.(type) {
 	case *wire.GetOrCreateSchema:
@@ -62,15 +61,5 @@ func (s *session) decline(cmd wire.Command) {
 			RequestID: cmd.RequestID, ErrorCode: wire.Some(wire.TopicNotFound), // Pulsar's code for a topic with no schema
 			ErrorMessage: "the topic has no schema: Sluice stores none",
 		})
-	case *wire.CoordinatorConnect:
-		code, text := s.explain(cmd.Type(), errNoTransactions)
-		s.out.put(&wire.CoordinatorConnectResponse{RequestID: cmd.RequestID, Error: wire.Some(code), Message: text})
-	case *wire.TxnRequest:
-		code, text := s.explain(cmd.Type(), errNoTransactions)
-		s.out.put(&wire.TxnResponse{Kind: cmd.Kind, RequestID: cmd.RequestID, Error: wire.Some(code), Message: text})
 	}
 }
-
-// inTransaction reads the two halves of a transaction's id, which clients set
-// to 0 or -1 when there is none.
-func inTransaction(least, most int64) bool { return least > 0 || most > 0 }

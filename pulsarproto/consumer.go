@@ -24,6 +24,8 @@ type consumer struct {
 	core   atomic.Pointer[subscription.Consumer] // nil until it is subscribed
 	closed atomic.Bool                           // set under mu
 
+	line line // of acks in transactions
+
 	// The reader's.
 	epoch      uint64
 	complained bool

@@ -77,11 +77,11 @@ func TestBadAckIsAnsweredWithItsCause(t *testing.T) {
 	r := mixed(t)
 	c, one := r.consuming(subscriptionOf(shared), 0), []wire.MessageID{r.id(3)}
 	for cause, cmd := range map[string]*wire.Ack{
-		"no consumer":       {ConsumerID: 1, MessageID: one},
-		"transactions":      {TxnIDMostBits: 1, MessageID: one},
-		"not a type":        {AckType: 2, MessageID: one},
-		"names one message": {AckType: wire.Cumulative},
-		"Shared":            {AckType: wire.Cumulative, MessageID: one},
+		"no consumer":         {ConsumerID: 1, MessageID: one},
+		"no such transaction": {TxnIDMostBits: 1, MessageID: one},
+		"not a type":          {AckType: 2, MessageID: one},
+		"names one message":   {AckType: wire.Cumulative},
+		"Shared":              {AckType: wire.Cumulative, MessageID: one},
 	} {
 		cmd.RequestID.Set = true
 		got := ask[wire.AckResponse](c, cmd)

@@ -16,10 +16,7 @@ import (
 // maxErrorText bounds a message, which may quote what a client sent.
 const maxErrorText = 1 << 10
 
-var (
-	errNoTransactions = refuse(wire.NotAllowedError, "Sluice does not support transactions")
-	errNoConsumer     = refuse(wire.ConsumerNotFound, "this connection has no consumer with that id")
-)
+var errNoConsumer = refuse(wire.ConsumerNotFound, "this connection has no consumer with that id")
 
 // refusal is an error whose code is already chosen.
 type refusal struct {
@@ -48,7 +45,14 @@ func errorCode(err error) wire.Code {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r.code
 	}
+	if code, refused := txnRefusal(err); refused {
+		return code
+	}
 	switch {
+	case isAny(err, subscription.ErrConflict):
+		return wire.TransactionConflict
+	case isAny(err, subscription.ErrNotAdmitted):
+		return wire.InvalidTxnStatus
 	case isAny(err, catalog.ErrNotFound, catalog.ErrNoNamespace, catalog.ErrNoTenant):
 		return wire.TopicNotFound
 	case isAny(err, catalog.ErrInvalidName):

@@ -18,8 +18,10 @@ import (
 
 	"sluice/gateway"
 	"sluice/gateway/catalog"
+	forwarding "sluice/gateway/client"
 	"sluice/gateway/gatewaytest"
 	"sluice/gateway/record/recordtest"
+	"sluice/gateway/txn"
 	"sluice/internal/id"
 	"sluice/internal/vfs"
 	"sluice/metadata"
@@ -64,7 +66,11 @@ func serve(of *gatewaytest.Topic, node id.Node, tune ...func(*Server)) *rig {
 		cfg.Self, cfg.Bucket = metadata.Gateway{Node: node, PulsarAddr: r.addr}, offload.New(r.bucket, offload.Options{Timeout: time.Second})
 		r.Cleanup(cfg.Bucket.Close)
 	})
-	r.server = New(Config{Gateway: r.Gateway, MaxMessageBytes: 1 << 20, RequestMemory: 16 << 20, Metrics: prometheus.NewRegistry()})
+	peers := forwarding.New(r.Gateway, nil)
+	r.Cleanup(peers.Close)
+	txns := txn.New(txn.Config{Gateway: r.Gateway, Peers: peers})
+	r.Cleanup(txns.Close)
+	r.server = New(Config{Gateway: r.Gateway, Transactions: txns, MaxMessageBytes: 1 << 20, RequestMemory: 16 << 20, Metrics: prometheus.NewRegistry()})
 	r.server.timeouts.resend = 0
 	for _, change := range tune {
 		change(r.server)

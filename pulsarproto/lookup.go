@@ -6,12 +6,10 @@ import (
 	"fmt"
 
 	"sluice/gateway/catalog"
+	"sluice/gateway/txn"
 	"sluice/metadata"
 	"sluice/pulsarproto/wire"
 )
-
-// coordinatorTopic is what a client looks up to begin using transactions.
-const coordinatorTopic = "persistent://pulsar/system/transaction_coordinator_assign"
 
 func serviceURL(g metadata.Gateway) string { return "pulsar://" + g.PulsarAddr }
 
@@ -46,7 +44,9 @@ func (s *Server) owner(ctx context.Context, name string) (metadata.Gateway, erro
 	if err != nil {
 		return metadata.Gateway{}, err
 	}
+	_, coordinator := txn.Partitions(address)
 	switch t, partition, err := s.gateway.Catalog().Resolve(ctx, address); {
+	case coordinator:
 	case err == nil:
 		address = catalog.Address{Name: t.Name, Partition: partition}
 	case !errors.Is(err, catalog.ErrNotFound):
@@ -91,12 +91,12 @@ func (s *session) partitionedMetadata(cmd *wire.PartitionedMetadata) {
 
 // partitions is 0 for an unpartitioned topic, and for one partition of another.
 func (s *Server) partitions(ctx context.Context, name string, create bool) (int32, error) {
-	if name == coordinatorTopic {
-		return 0, errNoTransactions
-	}
 	address, err := catalog.ParseAddress(name)
 	if err != nil {
 		return 0, err
+	}
+	if lanes, ok := txn.Partitions(address); ok {
+		return lanes, nil
 	}
 	topics := s.gateway.Catalog()
 	t, partition, err := topics.Resolve(ctx, address)

@@ -11,6 +11,7 @@ import (
 	"sluice/gateway/slot"
 	"sluice/gateway/subscription"
 	"sluice/gateway/topic"
+	"sluice/gateway/txn"
 	"sluice/internal/id"
 	"sluice/pulsarproto/wire"
 )
@@ -51,6 +52,9 @@ func (s *Server) attach(ctx context.Context, name string, create bool, join func
 	address, err := catalog.ParseAddress(name)
 	if err != nil {
 		return err
+	}
+	if _, ok := txn.Partitions(address); ok {
+		return refuse(wire.NotAllowedError, "%s only names the transaction coordinators, and has no messages", name)
 	}
 	resolve := s.gateway.Catalog().Resolve
 	if create {

@@ -34,6 +34,9 @@ type producer struct {
 	place place
 	core  *topic.Producer
 
+	line    line
+	failure error // that stopped a send in line. It is the line's, and the reader's while that is idle
+
 	mu       sync.Mutex // guards the rest
 	stage    stage
 	admitted bool  // its turn has come, perhaps before it was told to wait

@@ -59,7 +59,8 @@ func TestBadSendIsRefusedWithItsCauseAndTheNextIsStored(t *testing.T) {
 		"follow the 1 messages":     {payload: with(recordtest.Proto{}.Int(11, 1))},
 		"command counts 5 messages": {cmd: wire.Send{NumMessages: wire.Some[int32](5)}, payload: with(nil)},
 		"the topic allows 100000":   {payload: recordtest.NewPulsar("test", 0, 1, make([]byte, 100_001)).Bytes()},
-		"transactions":              {cmd: wire.Send{TxnIDLeastBits: 1}, payload: with(nil)},
+		"no such transaction":       {cmd: wire.Send{TxnIDLeastBits: 1}, payload: with(nil)},
+		"different transactions":    {payload: with(recordtest.Proto{}.Int(22, 1))},
 		"marker":                    {cmd: wire.Send{Marker: true}, payload: with(nil)},
 		"corrupt":                   {},
 	} {

@@ -187,6 +187,19 @@ func (s *session) handle(cmd wire.Command) error {
 	case *wire.CloseConsumer:
 		s.closeConsumer(cmd)
 
+	case *wire.CoordinatorConnect:
+		s.coordinatorConnect(cmd)
+	case *wire.NewTxn:
+		s.newTxn(cmd)
+	case *wire.AddPartitionToTxn:
+		s.addPartitions(cmd)
+	case *wire.AddSubscriptionToTxn:
+		s.addSubscriptions(cmd)
+	case *wire.EndTxn:
+		s.endTxn(cmd)
+	case *wire.EndTxnOn:
+		s.endTxnOn(cmd)
+
 	default:
 		s.decline(cmd)
 	}

@@ -8,6 +8,7 @@ import (
 	"sluice/gateway/managedlog"
 	"sluice/gateway/record"
 	"sluice/internal/budget"
+	"sluice/internal/id"
 	"sluice/pulsarproto/wire"
 )
 
@@ -79,8 +80,6 @@ func (s *session) send(cmd *wire.Send) error {
 // append checks a payload and gives it to the log. After an error, no outcome is awaited.
 func (w *send) append(cmd *wire.Send, payload []byte) error {
 	switch {
-	case inTransaction(cmd.TxnIDLeastBits, cmd.TxnIDMostBits):
-		return errNoTransactions
 	case cmd.Marker:
 		return refuse(wire.NotAllowedError, "a client may not send a marker")
 	case len(payload) < 2 || binary.BigEndian.Uint16(payload) != checksumMagic:
@@ -90,13 +89,19 @@ func (w *send) append(cmd *wire.Send, payload []byte) error {
 	policy := &p.place.Topic().Policy
 	limits := record.Limits{MaxBytes: min(policy.MaxMessageBytes, p.session.server.maxMessageBytes)}
 	batch, err := record.ParsePulsar(payload, limits, policy.Deduplicate)
+	of := txnOf(cmd.TxnIDLeastBits, cmd.TxnIDMostBits)
 	switch {
 	case err != nil:
 		return err
+	case batch.Txn != id.Txn{} && batch.Txn != of:
+		return refuse(wire.NotAllowedError, "the command and its message name different transactions")
+	case of != id.Txn{} && p.place.Topic().Name.Volatile:
+		return errVolatileTxn
 	case cmd.NumMessages.Set && cmd.NumMessages.Value != batch.Count:
 		return refuse(wire.NotAllowedError, "the command counts %d messages and its batch has %d", cmd.NumMessages.Value, batch.Count)
 	}
-	return p.core.Send(batch, w.settle)
+	batch.Txn = of
+	return w.store(batch)
 }
 
 func (p *producer) accepting() bool {

@@ -6,7 +6,8 @@
 //	socket -> reader -> logs, subscriptions, tasks -> outbox -> writer -> socket
 //
 // The reader appends sends and applies acks and permits itself. A command that
-// may block becomes a task on a goroutine of its own. Replies carry their
+// may block becomes a task on a goroutine of its own, and a send or an ack that must
+// join a transaction waits in its producer's or consumer's line. Replies carry their
 // request's id, so they leave in whatever order they are ready.
 //
 // Invariants:
@@ -29,6 +30,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"sluice/gateway"
+	"sluice/gateway/txn"
 	"sluice/internal/accept"
 	"sluice/internal/budget"
 )
@@ -42,7 +44,8 @@ const (
 
 // Config is what a Server needs.
 type Config struct {
-	Gateway *gateway.Gateway
+	Gateway      *gateway.Gateway
+	Transactions *txn.Coordinator
 	// RequestMemory bounds the bytes of commands and messages in flight. 0 is 256 MiB.
 	RequestMemory int64
 	// MaxConnections bounds the open connections. 0 is 10,000.
@@ -73,6 +76,7 @@ type timeouts struct {
 // Server serves Pulsar clients.
 type Server struct {
 	gateway         *gateway.Gateway
+	txns            *txn.Coordinator
 	acceptor        *accept.Acceptor
 	logger          *slog.Logger
 	metrics         *metrics
@@ -107,6 +111,7 @@ func New(cfg Config) *Server {
 	}
 	s := &Server{
 		gateway:         cfg.Gateway,
+		txns:            cfg.Transactions,
 		logger:          cfg.Logger,
 		version:         "Sluice " + cfg.Version,
 		maxMessageBytes: cfg.MaxMessageBytes,

@@ -48,6 +48,7 @@ type session struct {
 	received  atomic.Int64 // bytes
 	braking   atomic.Bool  // the reader waits for us, so silence is not the client's
 	receipts  atomic.Int32 // acks that wait to be durable
+	staging   atomic.Int64 // see maxStagingWords
 
 	// The reader's.
 	in     *bufio.Reader

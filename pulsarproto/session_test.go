@@ -109,15 +109,9 @@ func TestCommandLargerThanTheReadBufferIsServed(t *testing.T) {
 	p.gets(4999)
 }
 
-func TestTransactionsAreRefusedAndSchemasPassedOver(t *testing.T) {
+func TestSchemasArePassedOver(t *testing.T) {
 	r := newRig(t, metadata.Policies{})
-	p, notAllowed := r.connect(goClient), wire.Some(wire.NotAllowedError)
-	r.equal("coordinators", ask[wire.PartitionedMetadataResponse](p, &wire.PartitionedMetadata{Topic: coordinatorTopic}).Error, notAllowed)
-	r.equal("a coordinator", ask[wire.CoordinatorConnectResponse](p, &wire.CoordinatorConnect{}).Error, notAllowed)
-	for kind := wire.TypeNewTxn; kind <= wire.TypeEndTxnOnSubscription; kind += 2 {
-		got := ask[wire.TxnResponse](p, &wire.TxnRequest{Kind: kind, RequestID: 3})
-		r.equal("answer", got, &wire.TxnResponse{Kind: kind, RequestID: 3, Error: notAllowed, Message: errNoTransactions.Error()})
-	}
+	p := r.connect(goClient)
 	r.equal("schema", ask[wire.GetSchemaResponse](p, &wire.GetSchema{Topic: orders}).ErrorCode, wire.Some(wire.TopicNotFound))
 	r.equal("Go's version", ask[wire.GetOrCreateSchemaResponse](p, &wire.GetOrCreateSchema{}).SchemaVersion.Set, false)
 	r.equal("Java's", ask[wire.GetOrCreateSchemaResponse](r.connect(javaClient), &wire.GetOrCreateSchema{}).SchemaVersion, wire.Some(""))

@@ -38,6 +38,7 @@ func TestPulsarsJavaClient(t *testing.T) {
 		"Subscriptions.stickyKeys", "Subscriptions.batchIndexAcks", "Subscriptions.retryAndDeadLetters",
 		"Subscriptions.negativeAcksEndInDeadLetters",
 		"Topics.chunks", "Topics.patternWatcher", "Topics.httpServiceUrl", "Topics.readersAndSeeks", "Topics.exclusiveProducers",
+		"Transactions.acrossTopics", "Transactions.conflictsAndCumulativeAcks", "Transactions.readerAfterAbortAndTimeout",
 		"Admin.tenantsNamespacesAndTopics", "Admin.policies", "Admin.subscriptions", "Admin.offload", "Admin.compaction")
 }
 

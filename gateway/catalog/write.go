@@ -23,6 +23,12 @@ type Spec struct {
 	Properties map[string]string
 }
 
+// CoordinatorTopic is the name that Pulsar's clients look up to find transaction
+// coordinators. No topic can be made under it.
+func CoordinatorTopic() metadata.TopicName {
+	return metadata.TopicName{Namespace: metadata.Namespace{Tenant: "pulsar", Name: "system"}, Name: "transaction_coordinator_assign"}
+}
+
 // Validate returns the refusal that Create would, judging by the local view.
 func (c *Catalog) Validate(name metadata.TopicName, partitions int32, overrides metadata.Policies) error {
 	return cmp.Or(checkNew(name, partitions, overrides), c.checkOffload(overrides), c.roomForTopic(name, partitions))
@@ -56,6 +62,9 @@ func (c *Catalog) Make(ctx context.Context, spec Spec) (*Topic, error) {
 
 func (c *Catalog) create(ctx context.Context, spec Spec) (*Topic, error) {
 	name, partitions := spec.Name, max(spec.Partitions, 1)
+	if name == CoordinatorTopic() {
+		return nil, fmt.Errorf("%w: %s is reserved for finding transaction coordinators", ErrInvalidName, name.Name)
+	}
 	if err := c.checkOffload(spec.Overrides); err != nil {
 		return nil, err
 	}

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+
+	"sluice/internal/id"
 )
 
 const (
@@ -38,7 +40,7 @@ func ParsePulsar(payload []byte, limits Limits, deduplicate bool) (Batch, error)
 	if err != nil {
 		return Batch{}, err
 	}
-	header := Header{Format: Pulsar, Count: m.Count, MaxTimestamp: largest, DeliverAt: max(m.DeliverAt, 0)}
+	header := Header{Format: Pulsar, Count: m.Count, MaxTimestamp: largest, DeliverAt: max(m.DeliverAt, 0), Txn: m.txn()}
 	// All the chunks of a message have one sequence id, so only the last may use it up.
 	if deduplicate && !m.EarlyChunk() {
 		if n := len(m.ProducerName); n == 0 || n > MaxProducerName {
@@ -54,12 +56,23 @@ func ParsePulsar(payload []byte, limits Limits, deduplicate bool) (Batch, error)
 	return Batch{Header: header, Payload: payload}, nil
 }
 
+// txn is the transaction that the metadata names, if any: not every client puts it there.
+func (m *PulsarMessage) txn() (txn id.Txn) {
+	for f := metadataFields(m.metadata); (m.seen.has(metaTxnMost) || m.seen.has(metaTxnLeast)) && f.next(); {
+		switch f.number {
+		case metaTxnMost:
+			binary.BigEndian.PutUint64(txn[:], f.varint)
+		case metaTxnLeast:
+			binary.BigEndian.PutUint64(txn[8:], f.varint)
+		}
+	}
+	return txn
+}
+
 func (m *PulsarMessage) checkMetadata() error {
 	switch {
 	case m.seen.has(metaMarkerType):
 		return fmt.Errorf("%w: a client may not write a marker", ErrInvalid)
-	case m.seen.has(metaTxnLeast) || m.seen.has(metaTxnMost):
-		return fmt.Errorf("%w: transactions are not supported", ErrInvalid)
 	case m.seen.has(metaReplicatedFrom):
 		return fmt.Errorf("%w: replication from another cluster is not supported", ErrInvalid)
 	case m.Compression < PulsarNone || m.Compression > PulsarSnappy:

@@ -96,8 +96,6 @@ func TestBadPulsarPayloadIsRefused(t *testing.T) {
 		"half a property":     {with(proto{}.Text(metaProperties, string(proto{}.Text(1, "name")))), ErrCorrupt, "a property"},
 		"half a data key":     {with(proto{}.Text(metaEncryptionKeys, "")), ErrCorrupt, "an encryption key"},
 		"marker":              {with(proto{}.Int(metaMarkerType, 0)), ErrInvalid, "marker"},
-		"transaction, low":    {with(proto{}.Int(metaTxnLeast, 1)), ErrInvalid, "transactions"},
-		"transaction, high":   {with(proto{}.Int(metaTxnMost, 0)), ErrInvalid, "transactions"},
 		"replicated":          {with(proto{}.Text(metaReplicatedFrom, "west")), ErrInvalid, "replication"},
 		"unknown codec":       {with(proto{}.Int(metaCompression, 5)), ErrCodec, "5"},
 		"no name":             {with(proto{}.Text(metaProducerName, "")), ErrInvalid, "name"},

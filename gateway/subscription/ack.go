@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -37,12 +38,10 @@ func (c *Consumer) Ack(acks []Ack, cumulative bool, saved func(error)) error {
 	s := c.sub
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case c.closed:
-		return ErrClosed
-	case cumulative && c.cfg.Type.shares():
-		return fmt.Errorf("%w: a cumulative ack would take other consumers' messages on a %s subscription", ErrInvalid, c.cfg.Type)
-	case len(s.saved.unresolved) >= maxUnresolved:
+	if err := c.mayAck(cumulative); err != nil {
+		return err
+	}
+	if len(s.saved.unresolved) >= maxUnresolved {
 		return fmt.Errorf("%w: %d acks wait for the log", ErrLimit, maxUnresolved)
 	}
 	c.totals.lastAck = time.Now()
@@ -76,22 +75,44 @@ func (c *Consumer) Ack(acks []Ack, cumulative bool, saved func(error)) error {
 	return nil
 }
 
+func (c *Consumer) mayAck(cumulative bool) error {
+	switch {
+	case c.closed:
+		return ErrClosed
+	case cumulative && c.cfg.Type.shares():
+		return fmt.Errorf("%w: a cumulative ack would take other consumers' messages on a %s subscription", ErrInvalid, c.cfg.Type)
+	}
+	return nil
+}
+
 // apply acknowledges what an ack says of the message that has its offset.
 func (s *Subscription) apply(a pendingAck, first, end id.Offset) {
-	if a.cumulative {
-		s.acknowledge(0, first)
+	for from, to := range a.covers(first, end) {
+		s.acknowledge(from, to)
 	}
-	if a.Offset != first && (!a.cumulative || a.Offset != end-1) {
-		return // inside a batch: it names no message, and a cumulative ack rounds down
-	}
-	from := first
-	for at := first; at < end && int(at-first)/64 < len(a.Unacked); at++ {
-		if i := at - first; a.Unacked[i/64]>>(i%64)&1 == 1 {
-			s.acknowledge(from, at)
-			from = at + 1
+}
+
+// covers yields the ranges that an ack names, given the offsets of its message.
+func (a pendingAck) covers(first, end id.Offset) iter.Seq2[id.Offset, id.Offset] {
+	return func(yield func(from, to id.Offset) bool) {
+		more := func(from, to id.Offset) bool { return from >= to || yield(from, to) }
+		if a.cumulative && !more(0, first) {
+			return
 		}
+		if a.Offset != first && (!a.cumulative || a.Offset != end-1) {
+			return // inside a batch: it names no message, and a cumulative ack rounds down
+		}
+		from := first
+		for at := first; at < end && int(at-first)/64 < len(a.Unacked); at++ {
+			if i := at - first; a.Unacked[i/64]>>(i%64)&1 == 1 {
+				if !more(from, at) {
+					return
+				}
+				from = at + 1
+			}
+		}
+		more(from, end)
 	}
-	s.acknowledge(from, end)
 }
 
 // acknowledge is the one way in which offsets leave the backlog.
@@ -116,6 +137,7 @@ func (s *Subscription) acknowledge(from, to id.Offset) {
 		s.poke()
 	}
 	d.replay.clear(from, to)
+	d.withheld.clear(from, to)
 	d.forgetBelow(s.cursor.floor())
 }
 

@@ -67,6 +67,9 @@ func (r *dispatcher) offer(d *dispatch, policy *Policy, i int, now time.Time) (h
 		r.drop(from, to)
 	case fresh && d.kind.shares() && header.DeliverAt > now.UnixMilli():
 		d.delayed.push(header.DeliverAt, from, m.Count, way)
+	case r.staged.touches(from, to):
+		// All of it waits: a client takes the masked part of a batch for acknowledged, and says so later.
+		r.setAside(d, from, to, way)
 	default:
 		c := d.choose(way, policy)
 		if c == nil {
@@ -85,6 +88,9 @@ func (r *dispatcher) offer(d *dispatch, policy *Policy, i int, now time.Time) (h
 		r.send(c, Delivery{Offset: from, Count: m.Count, Unacked: mask, Redeliveries: redeliveries, Data: m.Data}, left, now)
 		if !fresh {
 			d.replay.clear(from, to)
+			for held := range d.out.within(from, to) { // the rest of a batch, of which a transaction gave part back
+				d.release(held)
+			}
 		}
 		if r.set.cfg.Table == nil {
 			r.acknowledge(from, to)
@@ -97,6 +103,17 @@ func (r *dispatcher) offer(d *dispatch, policy *Policy, i int, now time.Time) (h
 		d.pass(from, to)
 	}
 	return true, true
+}
+
+// setAside withholds what no consumer has of a message.
+func (r *dispatcher) setAside(d *dispatch, from, to id.Offset, way route) {
+	d.replay.clear(from, to)
+	for part := range r.cursor.unacked(from, to) {
+		d.withheld.set(part.from, part.to, way)
+	}
+	for held := range d.out.within(from, to) {
+		d.withheld.clear(held.from, held.to)
+	}
 }
 
 func (r *dispatcher) send(c *Consumer, delivery Delivery, records int64, now time.Time) {

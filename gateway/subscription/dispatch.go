@@ -32,11 +32,12 @@ type dispatch struct {
 	view  View
 	clean id.Offset // Config.Clean when it began, if the subscription was unread
 
-	next    id.Offset // the first offset not yet passed
-	out     runs[holding]
-	unacked int64 // offsets in out
-	replay  runs[route]
-	delayed delays
+	next     id.Offset // the first offset not yet passed
+	out      runs[holding]
+	unacked  int64 // offsets in out
+	replay   runs[route]
+	delayed  delays
+	withheld runs[route]
 	// stuck says that no consumer could take anything in replay when last looked at.
 	stuck bool
 

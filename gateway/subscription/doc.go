@@ -9,12 +9,17 @@
 //	out      with a consumer
 //	replay   given back, come due, or waiting for its key's consumer
 //	delayed  waiting for its time
+//	withheld in a message that an open transaction has acknowledged, or a part of it
 //
 // A durable cursor is stored in its slot's table, in pages, and only the pages
 // that changed are written:
 //
 //	key    | "s" | topic id | partition u32 | name |            value | version u8 | settings |
 //	key    | "s" | topic id | partition u32 | name | page u64 | value | version u8 | run ... |
+//
+// Each open transaction has a cursor of its own, of what it will acknowledge:
+//
+//	key    | "a" | topic id | partition u32 | name | transaction | page u64 | value | version u8 | run ... |
 //
 // A [Share] is the same cursor with locks in place of a dispatcher: its members
 // read the log themselves, and lock what they take. Shares are stored in the same
@@ -31,4 +36,5 @@
 //  5. A subscription with no consumer, no lock and nothing to save has no goroutine or timer.
 //  6. An offset of a share is locked by at most one member, and only that member
 //     can settle it. Locks are never stored.
+//  7. An offset is staged by at most one transaction, and is sent to nobody meanwhile.
 package subscription

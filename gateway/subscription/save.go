@@ -44,7 +44,8 @@ func (v *saving) stopTimer() {
 }
 
 func (s *Subscription) unsaved() bool {
-	return s.saved.rewrite || s.saved.settings || len(s.saved.unresolved) > 0 || s.durable && !s.deleted && len(s.cursor.dirty) > 0
+	return s.saved.rewrite || s.saved.settings || len(s.saved.unresolved)+len(s.staged.changed)+len(s.staged.ended) > 0 ||
+		s.durable && !s.deleted && len(s.cursor.dirty) > 0
 }
 
 // Save returns once every change so far is durable.
@@ -160,42 +161,62 @@ func (s *Subscription) write() error {
 	return err
 }
 
+// edit is a change for the table, and what to do once that has taken it.
+type edit struct {
+	change table.Change
+	size   int
+	taken  func()
+}
+
+// edits appends the pages that have changed, from the lowest up, so that a run that
+// has swallowed later ones is stored before they are deleted.
+func (c *cursor) edits(edits []edit, prefix table.Key) []edit {
+	for _, p := range slices.Sorted(maps.Keys(c.dirty)) {
+		key, value := pageKey(prefix, p), c.encodePage(p)
+		change := table.Put(key, value)
+		if value == nil {
+			change = table.Delete(key)
+		}
+		edits = append(edits, edit{change, len(key) + len(value), func() { delete(c.dirty, p) }})
+	}
+	return edits
+}
+
 // submit hands the table the changes, and returns the last write that it took. A
-// large change goes in several, from the lowest page up, so that a run that has
-// swallowed later ones is stored before they are deleted.
+// large change goes in several. Staged acks go after the cursor, so a commit that is
+// cut short is still there to be made again.
 func (s *Subscription) submit() (last *table.Write, err error) {
 	v := &s.saved
 	var changes []table.Change
-	var pages []page
+	var edits []edit
 	if v.rewrite {
 		changes = append(changes, table.DeletePrefix(s.key))
+		if s.set.shares != nil && (s.deleted || !v.exists) {
+			changes = append(changes, table.DeletePrefix(s.stagedKey()))
+		}
 	}
 	if !s.deleted {
-		pages = slices.Sorted(maps.Keys(s.cursor.dirty))
+		edits = s.stagedEdits(s.cursor.edits(nil, s.key))
 		if v.rewrite || v.settings {
 			changes = append(changes, table.Put(s.key, s.settings.encode()))
 		}
 	}
-	for len(changes)+len(pages) > 0 {
+	for len(changes)+len(edits) > 0 {
 		n := 0
-		for size := 0; n < len(pages) && size < saveBytes; n++ {
-			key, value := pageKey(s.key, pages[n]), s.cursor.encodePage(pages[n])
-			if size += len(key) + len(value); value == nil {
-				changes = append(changes, table.Delete(key))
-			} else {
-				changes = append(changes, table.Put(key, value))
-			}
+		for size := 0; n < len(edits) && size < saveBytes; n++ {
+			changes, size = append(changes, edits[n].change), size+edits[n].size
 		}
 		w, err := s.set.cfg.Table.Submit(changes...)
 		if err != nil {
 			return last, err
 		}
-		for _, p := range pages[:n] {
-			delete(s.cursor.dirty, p)
+		for _, e := range edits[:n] {
+			e.taken()
 		}
-		last, changes, pages = w, nil, pages[n:]
+		last, changes, edits = w, nil, edits[n:]
 		v.rewrite = false
 	}
 	v.settings = false
+	clear(s.staged.changed)
 	return last, nil
 }

@@ -113,7 +113,10 @@ func Open(cfg Config) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	if set.shares, err = open(cfg, table.Shares, cfg.Log); err != nil {
+	if err = set.openStaged(); err == nil {
+		set.shares, err = open(cfg, table.Shares, cfg.Log)
+	}
+	if err != nil {
 		set.cancel()
 		return nil, err
 	}
@@ -164,7 +167,7 @@ func Stored(t *table.Table, log id.Log) bool {
 
 // Prune deletes the subscriptions and shares of topics that no longer exist.
 func Prune(ctx context.Context, t *table.Table, exists func(id.Topic) bool) error {
-	return errors.Join(prune(ctx, t, table.Subscriptions, exists), prune(ctx, t, table.Shares, exists))
+	return errors.Join(prune(ctx, t, table.StagedAcks, exists), prune(ctx, t, table.Subscriptions, exists), prune(ctx, t, table.Shares, exists))
 }
 
 func prune(ctx context.Context, t *table.Table, space table.Key, exists func(id.Topic) bool) error {

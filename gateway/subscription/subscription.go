@@ -24,6 +24,7 @@ type Subscription struct {
 	cursor     *cursor
 	settings   settings
 	saved      saving
+	staged     staging
 	consumers  []*Consumer // oldest first
 	emptySince time.Time
 	kind       Type      // of the last consumer
@@ -145,7 +146,7 @@ func (s *Subscription) Unacked(n int64) id.Offset {
 }
 
 // Seek closes the consumers, forgets all acks and redeliveries, and acknowledges
-// what lies before an offset. It returns once that is durable.
+// what lies before an offset. Staged acks stay. It returns once that is durable.
 func (s *Subscription) Seek(ctx context.Context, offset id.Offset) error {
 	s.mu.Lock()
 	if err := s.usable(); err != nil {
@@ -193,7 +194,7 @@ func (s *Subscription) delete(ctx context.Context, by *Consumer, force bool) err
 		return err
 	}
 	closed := s.detachAll()
-	s.deleted, s.saved.rewrite, s.saved.unresolved = true, s.durable, nil
+	s.deleted, s.saved.rewrite, s.saved.unresolved, s.staged = true, s.durable, nil, staging{}
 	s.mu.Unlock()
 	tell(slices.DeleteFunc(closed, func(c *Consumer) bool { return c == by }), ErrDeleted)
 	if err = s.Save(ctx); err == nil {

@@ -2,6 +2,7 @@ package topic
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"sync/atomic"
@@ -90,7 +91,7 @@ func (p *Producer) LastSequence() int64 {
 	return -1
 }
 
-// Send is [managedlog.Log.Append]. After one refusal, or once the producer is
+// Send is [managedlog.Log.Append]. After one refusal but ErrTxnNotOpen, or once the producer is
 // closed, it refuses all, so that nothing is stored behind a send that failed.
 // done must not call Send or AddProducer.
 func (p *Producer) Send(b record.Batch, done func(managedlog.Appended, error)) error {
@@ -103,7 +104,9 @@ func (p *Producer) Send(b record.Batch, done func(managedlog.Appended, error)) e
 	if p.Waiting() {
 		return p.refuse(fmt.Errorf("%w: %q sent before its turn", ErrBusy, p.cfg.Name))
 	}
-	if err := partition.log.Append(b, done); err != nil {
+	if err := partition.log.Append(b, done); errors.Is(err, managedlog.ErrTxnNotOpen) {
+		return err // it is the batch that is wrong, and it will not come again
+	} else if err != nil {
 		return p.refuse(partition.explain(err))
 	}
 	p.messages.Add(int64(b.Count))

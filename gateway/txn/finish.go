@@ -112,6 +112,13 @@ func (c *Coordinator) apply(ctx context.Context, req applyRequest) (none struct{
 	if t == nil {
 		return none, err
 	}
+	if p.kind == subscriptionKind {
+		partition, err := c.gateway.Partition(ctx, t, p.log.Partition)
+		if err != nil {
+			return none, err
+		}
+		return none, partition.Subscriptions().EndTxn(ctx, p.name, marker.Txn, marker.Outcome == record.Commit)
+	}
 	log, err := c.gateway.Log(t, p.log.Partition)
 	if err == nil {
 		err = log.Ready(ctx)

@@ -18,6 +18,8 @@ const (
 	methodEnlist rpc.Method = iota + 1
 	methodApply
 	methodAbort
+	methodBegin
+	methodDecide
 )
 
 // answers are the errors that asking again would not change. Their order is part of the format.
@@ -37,8 +39,11 @@ func (c *Coordinator) Register(server *rpc.Server) { server.Register(service(), 
 
 func (c *Coordinator) handlers() rpc.Handlers {
 	return rpc.Handlers{
-		Ping:  func([]byte) error { return nil },
-		Calls: map[rpc.Method]rpc.CallHandler{methodEnlist: handler(c.enlist), methodApply: handler(c.apply), methodAbort: handler(c.abort)},
+		Ping: func([]byte) error { return nil },
+		Calls: map[rpc.Method]rpc.CallHandler{
+			methodEnlist: handler(c.enlist), methodApply: handler(c.apply), methodAbort: handler(c.abort),
+			methodBegin: handler(c.begin), methodDecide: handler(c.decide),
+		},
 	}
 }
 

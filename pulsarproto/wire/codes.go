@@ -24,7 +24,11 @@ const (
 	ProducerBusy                          Code = 16
 	InvalidTopicName                      Code = 17
 	ConsumerAssignError                   Code = 19
+	TransactionCoordinatorNotFound        Code = 20
+	InvalidTxnStatus                      Code = 21
 	NotAllowedError                       Code = 22
+	TransactionConflict                   Code = 23
+	TransactionNotFound                   Code = 24
 	ProducerFenced                        Code = 25
 )
 
@@ -67,6 +71,14 @@ func (c Code) String() string {
 		return "ConsumerAssignError"
 	case NotAllowedError:
 		return "NotAllowedError"
+	case TransactionCoordinatorNotFound:
+		return "TransactionCoordinatorNotFound"
+	case InvalidTxnStatus:
+		return "InvalidTxnStatus"
+	case TransactionConflict:
+		return "TransactionConflict"
+	case TransactionNotFound:
+		return "TransactionNotFound"
 	case ProducerFenced:
 		return "ProducerFenced"
 	}

@@ -153,8 +153,16 @@ func New(t Type) Command {
 		return new(WatchTopicsUpdate)
 	case TypeWatchTopicsClose:
 		return new(WatchTopicsClose)
-	case TypeNewTxn, TypeAddPartitionToTxn, TypeAddSubscriptionToTxn, TypeEndTxn, TypeEndTxnOnPartition, TypeEndTxnOnSubscription:
-		return &TxnRequest{Kind: t}
+	case TypeNewTxn:
+		return new(NewTxn)
+	case TypeAddPartitionToTxn:
+		return new(AddPartitionToTxn)
+	case TypeAddSubscriptionToTxn:
+		return new(AddSubscriptionToTxn)
+	case TypeEndTxn:
+		return new(EndTxn)
+	case TypeEndTxnOnPartition, TypeEndTxnOnSubscription:
+		return &EndTxnOn{Kind: t}
 	case TypeNewTxn + 1, TypeAddPartitionToTxn + 1, TypeAddSubscriptionToTxn + 1, TypeEndTxn + 1, TypeEndTxnOnPartition + 1, TypeEndTxnOnSubscription + 1:
 		return &TxnResponse{Kind: t - 1}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"sluice/gateway/catalog"
+	"sluice/gateway/txn"
 	"sluice/metadata"
 )
 
@@ -89,7 +90,8 @@ func (r *request) lookup(ctx context.Context) (any, error) {
 		return nil, err
 	}
 	t, partition, err := r.catalog.Resolve(ctx, address)
-	switch {
+	switch _, coordinator := txn.Partitions(address); {
+	case coordinator:
 	case err == nil:
 		address = catalog.Address{Name: t.Name, Partition: partition}
 	case !errors.Is(err, catalog.ErrNotFound), errors.Is(err, catalog.ErrNoNamespace),

@@ -11,6 +11,7 @@ import (
 
 	"sluice/gateway/catalog"
 	"sluice/gateway/client"
+	"sluice/gateway/txn"
 )
 
 // maxListed bounds the partitions that one listing names.
@@ -66,6 +67,13 @@ func (s scope) metadata() partitionedMetadata {
 }
 
 func (r *request) getPartitions(ctx context.Context) (any, error) {
+	address, err := r.address()
+	if err != nil {
+		return nil, err
+	}
+	if lanes, ok := txn.Partitions(address); ok {
+		return partitionedMetadata{Partitions: lanes}, nil
+	}
 	find := r.catalog.Resolve
 	if r.flag(autoCreateParameter) {
 		find = r.catalog.ResolveOrCreate

@@ -227,7 +227,7 @@ func (n *Node) startFrontends(context.Context) error {
 	}
 	if n.pulsar.Listener != nil {
 		n.serve("Pulsar", pulsarproto.New(pulsarproto.Config{
-			Gateway: n.gateway, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
+			Gateway: n.gateway, Transactions: n.txns, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
 			MaxMessageBytes: s.policy.MaxMessageBytes, KeepAlive: s.pulsarKeepAlive, Version: Version(),
 			Logger: n.logger, Metrics: n.metrics,
 		}), n.pulsar)

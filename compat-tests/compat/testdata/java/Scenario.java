@@ -14,6 +14,7 @@ import org.apache.pulsar.client.api.*;
 abstract class Scenario {
     static final int PATIENCE_SECONDS = 30;
 
+    String serviceUrl;
     String httpUrl;
     PulsarClient client;
     PulsarAdmin admin;
@@ -24,6 +25,7 @@ abstract class Scenario {
         try (var client = PulsarClient.builder().serviceUrl(args[1]).build();
                 var admin = PulsarAdmin.builder().serviceHttpUrl(args[2]).build()) {
             var scenario = (Scenario) Class.forName(name[0]).getDeclaredConstructor().newInstance();
+            scenario.serviceUrl = args[1];
             scenario.httpUrl = args[2];
             scenario.client = client;
             scenario.admin = admin;
