@@ -2,7 +2,6 @@ package kafkaproto
 
 import (
 	"context"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -30,7 +29,7 @@ func (t apiTable) find(key kmsg.Key) *api {
 }
 
 // newAPITable lists all that is served. ApiVersions is answered from it, and a
-// test holds docs/kafka.md to it.
+// test holds docs/kafka-support.md to it.
 func newAPITable() apiTable {
 	rows := []*api{
 		// Versions 0 to 2 are refused, but librdkafka compresses only if they are listed.
@@ -43,6 +42,27 @@ func newAPITable() apiTable {
 		row(0, 4, (*session).apiVersions),
 
 		row(0, 6, (*session).findCoordinator),
+		parking(row(0, 9, (*session).joinGroup)),
+		parking(row(0, 5, (*session).syncGroup)),
+		row(0, 4, (*session).heartbeat),
+		row(0, 5, (*session).leaveGroup),
+		row(0, 1, (*session).consumerGroupHeartbeat),
+		row(0, 1, (*session).consumerGroupDescribe),
+		row(2, 9, (*session).offsetCommit),
+		row(1, 9, (*session).offsetFetch),
+		row(0, 6, (*session).describeGroups),
+		row(0, 5, (*session).listGroups),
+		row(0, 2, (*session).deleteGroups),
+		row(0, 0, (*session).offsetDelete),
+
+		// Version 0 of the first four was an early access that Kafka has withdrawn.
+		row(1, 1, (*session).shareGroupHeartbeat),
+		row(1, 1, (*session).shareGroupDescribe),
+		parking(row(1, 2, (*session).shareFetch)),
+		row(1, 2, (*session).shareAcknowledge),
+		row(0, 1, (*session).describeShareGroupOffsets),
+		row(0, 0, (*session).alterShareGroupOffsets),
+		row(0, 0, (*session).deleteShareGroupOffsets),
 
 		row(0, 3, (*session).addPartitionsToTxn),
 		row(0, 4, (*session).addOffsetsToTxn),
@@ -52,9 +72,25 @@ func newAPITable() apiTable {
 		row(0, 0, (*session).describeProducers),
 		row(0, 0, (*session).describeTransactions),
 		row(0, 2, (*session).listTransactions),
+
+		row(2, 7, (*session).createTopics),
+		row(1, 6, (*session).deleteTopics),
+		row(0, 3, (*session).createPartitions),
+		row(0, 2, (*session).deleteRecords),
+		row(1, 4, (*session).describeConfigs),
+		row(0, 2, (*session).alterConfigs),
+		row(0, 1, (*session).incrementalAlterConfigs),
+		row(0, 2, (*session).describeCluster),
+		row(0, 2, (*session).electLeaders),
+		row(0, 1, (*session).alterPartitionReassignments),
+		row(0, 0, (*session).listPartitionReassignments),
+		row(0, 1, (*session).listConfigResources),
+		row(0, 0, (*session).describeTopicPartitions),
+		row(1, 4, (*session).describeLogDirs),
+		row(0, 2, (*session).updateFeatures),
 	}
 	table := make(apiTable, kmsg.MaxKey+1)
-	for _, a := range slices.Concat(rows, groupAPIs(), shareAPIs(), adminAPIs()) {
+	for _, a := range rows {
 		table[a.key] = a
 	}
 	return table

@@ -10,14 +10,14 @@ import (
 	"sluice/metadata"
 )
 
-func expectTable(t *testing.T, table string) {
+func expectTable(t *testing.T, name, table string) {
 	t.Helper()
-	page, err := os.ReadFile("../docs/kafka.md")
+	page, err := os.ReadFile("../docs/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
 	if !strings.Contains(string(page), "\n\n"+table+"\n") {
-		t.Errorf("docs/kafka.md should have this table:\n\n%s", table)
+		t.Errorf("docs/%s should have this table:\n\n%s", name, table)
 	}
 }
 
@@ -29,7 +29,7 @@ func TestDocsListEveryAPI(t *testing.T) {
 			fmt.Fprintf(&table, "| %d | %s | %d–%d |\n", a.key, a.key.Name(), a.min, a.max)
 		}
 	}
-	expectTable(t, table.String())
+	expectTable(t, "kafka-support.md", table.String())
 }
 
 func TestDocsListEveryGroupConfig(t *testing.T) {
@@ -47,7 +47,7 @@ func TestDocsListEveryGroupConfig(t *testing.T) {
 		}
 		fmt.Fprintf(&table, "| `%s` | %s | %s | %s | %s |\n", s.name, s.fallback, values, treatment, s.doc)
 	}
-	expectTable(t, table.String())
+	expectTable(t, "kafka.md", table.String())
 }
 
 func TestDocsListEveryKeptBrokerConfig(t *testing.T) {
@@ -56,7 +56,7 @@ func TestDocsListEveryKeptBrokerConfig(t *testing.T) {
 	for _, s := range keptBrokerSettings {
 		fmt.Fprintf(&table, "| `%s` | %s |\n", s.name, s.doc)
 	}
-	expectTable(t, table.String())
+	expectTable(t, "kafka.md", table.String())
 }
 
 func TestDocsListEveryTopicConfig(t *testing.T) {
@@ -71,5 +71,5 @@ func TestDocsListEveryTopicConfig(t *testing.T) {
 		}
 		fmt.Fprintf(&table, "| `%s` | %s | %s | %s |\n", c.name, strings.ReplaceAll(c.value, longest, "no limit"), treatment, c.doc)
 	}
-	expectTable(t, table.String())
+	expectTable(t, "kafka.md", table.String())
 }
