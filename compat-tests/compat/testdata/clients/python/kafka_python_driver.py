@@ -88,9 +88,6 @@ class Driver:
                 isolation_level="read_committed",
                 heartbeat_interval_ms=500,
             )
-            # If it joins before it knows the partitions, this version joins again,
-            # and loses that assignment for good if a poll times out meanwhile.
-            self.consumer.partitions_for_topic(topic)
 
     def close(self) -> None:
         for client in self.producer, self.consumer:
