@@ -34,12 +34,15 @@ func (r *run) replay(logs []history.Log) {
 	})
 }
 
-// endLogs appends to each log a record that nothing can compact, so that a reader
-// knows when it has all, and returns the offsets after those.
-func (r *run) endLogs() map[history.Log]int64 {
-	client, writer, ends := r.newKafka(), r.newWriter("audit"), map[history.Log]int64{}
+// endLogs appends to each log that is not in ends a record that nothing can compact, so
+// that a reader knows when it has all, and notes there the offset after it.
+func (r *run) endLogs(producer string, logs []history.Log, ends map[history.Log]int64) {
+	client, writer := r.newKafka(), r.newWriter(producer)
 	defer client.Close()
-	for _, log := range r.logs {
+	for _, log := range logs {
+		if _, ended := ends[log]; ended {
+			continue
+		}
 		r.await("the last record of "+log.String(), func(ctx context.Context) error {
 			w := writer.begin(history.Write{Log: log, Key: "last"})
 			record, err := produceWithin(ctx, client, kafkaRecord(w))
@@ -50,7 +53,6 @@ func (r *run) endLogs() map[history.Log]int64 {
 			return err
 		})
 	}
-	return ends
 }
 
 // audit reads every log back by each protocol.

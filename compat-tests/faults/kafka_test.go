@@ -15,23 +15,27 @@ import (
 	"sluice/compat-tests/harness"
 )
 
-// newKafka makes a client that gives up on a silent gateway within seconds.
 func (r *run) newKafka(opts ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(r.kafkaOptions(opts...)...)
+	if err != nil {
+		panic(err) // only options are checked, and those are ours
+	}
+	return client
+}
+
+// kafkaOptions make a client that gives up on a silent gateway within seconds.
+func (r *run) kafkaOptions(opts ...kgo.Opt) []kgo.Opt {
 	var seeds []string
 	for _, addr := range r.cluster.KafkaAddrs() {
 		seeds = append(seeds, harness.Front(addr))
 	}
-	client, err := kgo.NewClient(append([]kgo.Opt{
+	return append([]kgo.Opt{
 		kgo.SeedBrokers(seeds...), kgo.AlwaysRetryEOF(), kgo.MetadataMinAge(200 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 200 * time.Millisecond }), kgo.RequestRetries(1000),
 		kgo.RequestTimeoutOverhead(2 * time.Second), kgo.ProduceRequestTimeout(2 * time.Second), kgo.FetchMaxWait(500 * time.Millisecond),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1),
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-	}, opts...)...)
-	if err != nil {
-		panic(err) // only options are checked, and those are ours
-	}
-	return client
+	}, opts...)
 }
 
 func kafkaRecord(w *history.Write) *kgo.Record {
@@ -96,6 +100,7 @@ func (r *run) follow(name string, logs []history.Log) {
 		defer client.Close()
 		scans := map[history.Log]*history.Scan{}
 		for _, log := range logs {
+			client.AddConsumeTopics(log.Topic)
 			scans[log] = r.newScan(name, log, 0)
 		}
 		for ctx.Err() == nil {
@@ -107,9 +112,25 @@ func (r *run) follow(name string, logs []history.Log) {
 	})
 }
 
+// A groupProtocol is how the members of a group come by their partitions.
+type groupProtocol bool
+
+const classic, kip848 groupProtocol = false, true
+
+func (p groupProtocol) options(group string, logs []history.Log) []kgo.Opt {
+	opts := []kgo.Opt{
+		kgo.ConsumerGroup(group), kgo.ConsumeTopics(logs[0].Topic), kgo.DisableAutoCommit(),
+		kgo.SessionTimeout(6 * time.Second), kgo.RebalanceTimeout(6 * time.Second), kgo.HeartbeatInterval(500 * time.Millisecond),
+	}
+	if p == kip848 {
+		opts = append(opts, kgo.ServerSideBalancer())
+	}
+	return opts
+}
+
 // consumeInGroup starts members that commit what they read. All but the first
 // leave and join now and then.
-func (r *run) consumeInGroup(group string, logs []history.Log, members int) {
+func (r *run) consumeInGroup(group string, logs []history.Log, members int, protocol groupProtocol) {
 	r.expectReads(group, logs)
 	r.movedOn = append(r.movedOn, func(h *history.History, healed history.Time) error {
 		for _, c := range h.Commits {
@@ -119,17 +140,17 @@ func (r *run) consumeInGroup(group string, logs []history.Log, members int) {
 		}
 		return fmt.Errorf("no new commit of %s is acknowledged", group)
 	})
-	r.readers.start(func(ctx context.Context) { r.member(ctx, group, logs[0].Topic) })
+	r.readers.start(func(ctx context.Context) { r.member(ctx, group, logs, protocol) })
 	for range members - 1 {
 		r.readers.every(time.Second, func(ctx context.Context) {
 			ctx, cancel := context.WithTimeout(ctx, 7*time.Second)
 			defer cancel()
-			r.member(ctx, group, logs[0].Topic)
+			r.member(ctx, group, logs, protocol)
 		})
 	}
 }
 
-func (r *run) member(ctx context.Context, group, topic string) {
+func (r *run) member(ctx context.Context, group string, logs []history.Log, protocol groupProtocol) {
 	var scans sync.Map // by log
 	resume := func(_ context.Context, _ *kgo.Client, fetched *kmsg.OffsetFetchResponse) error {
 		for _, t := range fetched.Topics {
@@ -140,9 +161,7 @@ func (r *run) member(ctx context.Context, group, topic string) {
 		}
 		return nil
 	}
-	client := r.newKafka(kgo.WithContext(r.readers.ctx), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic),
-		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.OnOffsetsFetched(resume),
-		kgo.SessionTimeout(6*time.Second), kgo.RebalanceTimeout(6*time.Second), kgo.HeartbeatInterval(500*time.Millisecond))
+	client := r.newKafka(append(protocol.options(group, logs), kgo.WithContext(r.readers.ctx), kgo.BlockRebalanceOnPoll(), kgo.OnOffsetsFetched(resume))...)
 	defer client.CloseAllowingRebalance()
 	for ctx.Err() == nil {
 		next := map[history.Log]int64{}
@@ -153,7 +172,7 @@ func (r *run) member(ctx context.Context, group, topic string) {
 			next[log] = seen.Offset + 1
 		}
 		if len(next) > 0 {
-			r.commit(ctx, client, group, topic, next)
+			r.commit(ctx, client, group, logs[0].Topic, next)
 		}
 		client.AllowRebalance()
 		sleep(ctx, 2*pace)
@@ -190,7 +209,7 @@ func (r *run) commit(ctx context.Context, client *kgo.Client, group, topic strin
 			switch c.Ended = r.history.Now(); p.ErrorCode {
 			case 0:
 				c.Outcome = history.Done
-			case kerr.IllegalGeneration.Code, kerr.UnknownMemberID.Code, kerr.RebalanceInProgress.Code:
+			case kerr.IllegalGeneration.Code, kerr.UnknownMemberID.Code, kerr.RebalanceInProgress.Code, kerr.StaleMemberEpoch.Code:
 				c.Outcome = history.Refused
 			}
 		}

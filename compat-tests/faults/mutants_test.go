@@ -24,6 +24,8 @@ type mutant struct {
 	kinds  []string
 	layout uint64
 	want   []history.Kind // any of them
+	// transactional picks the workloads that run: those with transactions, or the others.
+	transactional bool
 }
 
 var mutants = []mutant{
@@ -58,6 +60,21 @@ var mutants = []mutant{
 		name: "a tombstone dropped before its value",
 		file: "gateway/compact/pass.go", old: "if !p.keys.put(k.Key, k.Offset) {", new: "if !k.Tombstone && !p.keys.put(k.Key, k.Offset) {",
 		kinds: []string{"slow"}, want: []history.Kind{history.Revived},
+	},
+	{
+		name: "a checkpoint that forgets the aborted",
+		file: "gateway/managedlog/checkpoint.go", old: "o.noteAbort(&h)", new: "_ = h",
+		kinds: []string{"kill"}, want: []history.Kind{history.AbortedRead}, transactional: true,
+	},
+	{
+		name: "a late EndTxn that ends the next transaction",
+		file: "gateway/txn/named.go", old: "by.Connected.Before(e.suspectBefore)", new: "false",
+		kinds: []string{"reset"}, want: []history.Kind{history.Torn}, transactional: true,
+	},
+	{
+		name: "a new coordinator that times nothing out",
+		file: "gateway/txn/shard.go", old: "s.entered(e, Empty, nil)", new: "s.entered(e, Empty, nil)\n\t\te.due = e.due.Add(time.Hour)",
+		kinds: []string{"kill"}, want: []history.Kind{history.StuckStable}, transactional: true,
 	},
 }
 
@@ -107,7 +124,11 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			defer func() { _ = os.Remove(bin) }()
 			for i := range uint64(tries) {
 				seed := i*uint64(len(layouts)) + m.layout
-				out := execute(t.Context(), newPlan(seed, *length, m.kinds...), bin, t.TempDir())
+				p := newPlan(seed, *length, m.kinds...)
+				if p.workloads = plainWorkloads; m.transactional {
+					p.workloads = txnWorkloads
+				}
+				out := execute(t.Context(), p, bin, t.TempDir())
 				if t.Logf("seed %d: %s\n%s", seed, out.figures, out.problems()); slices.ContainsFunc(out.anomalies, m.expects) {
 					return
 				}

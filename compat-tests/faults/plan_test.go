@@ -49,6 +49,7 @@ func (l layout) with(role string) (nodes []int) {
 type plan struct {
 	seed uint64
 	layout
+	workloads   []workload
 	length      time.Duration
 	ledgerBytes int
 	cacheBytes  int
@@ -97,7 +98,7 @@ func (d dice) between(least, most time.Duration) time.Duration {
 // newPlan draws a plan from the named kinds of fault. With none named, each seed
 // leaves some kinds out, so that the rest meet one another more often.
 func newPlan(seed uint64, length time.Duration, only ...string) *plan {
-	p := &plan{seed: seed, layout: layouts[seed%uint64(len(layouts))], length: length}
+	p := &plan{seed: seed, layout: layouts[seed%uint64(len(layouts))], workloads: slices.Concat(plainWorkloads, txnWorkloads), length: length}
 	d := dice{rand.New(rand.NewPCG(seed, 0)), p}
 	p.ledgerBytes, p.cacheBytes = pick(d, 8<<10, 16<<10, 64<<10), pick(d, 64<<10, 8<<20)
 	p.victim, p.cramped = pick(d, p.with(bookie)...), pick(d, p.with(bookie)...)

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"sluice/compat-tests/faults/history"
 	"sluice/compat-tests/harness"
@@ -18,8 +19,12 @@ import (
 // atEachGateway calls f again and again with a connection to each gateway. Unlike
 // a client, it keeps asking one that has been replaced, or that says no.
 func (r *run) atEachGateway(c *crew, pause time.Duration, begin func(node int32, gateway *kgo.Broker) func(context.Context)) {
+	byName := kversion.Stable() // later versions name a topic by its id
+	byName.SetMaxKeyVersion(int16(kmsg.Produce), 12)
+	byName.SetMaxKeyVersion(int16(kmsg.OffsetFetch), 9)
 	for _, node := range r.with(gateway) {
-		client := r.newKafka(kgo.WithContext(c.ctx), kgo.SeedBrokers(harness.Front(r.process(node).KafkaAddr)), kgo.RequestTimeoutOverhead(3*leaseTTL))
+		client := r.newKafka(kgo.WithContext(c.ctx), kgo.MaxVersions(byName),
+			kgo.SeedBrokers(harness.Front(r.process(node).KafkaAddr)), kgo.RequestTimeoutOverhead(3*leaseTTL))
 		c.every(pause, begin(int32(node), client.SeedBrokers()[0]))
 		c.start(func(ctx context.Context) {
 			<-ctx.Done()
@@ -75,15 +80,14 @@ func batchOf(w *history.Write) []byte {
 	return encoded
 }
 
-// watch asks every gateway for the logs' leaders and ends and, if a group is
-// named, for its offsets.
-func (r *run) watch(logs []history.Log, group string) {
+// watch asks every gateway for the leaders and ends of one topic's logs, and for groups' offsets in them.
+func (r *run) watch(logs []history.Log, groups ...string) {
 	r.atEachGateway(r.readers, 4*pace, func(node int32, gateway *kgo.Broker) func(context.Context) {
 		return func(ctx context.Context) {
 			r.askLeaders(ctx, gateway, node, logs[0].Topic)
 			r.askEnds(ctx, gateway, logs, history.EndOffset)
 			r.askEnds(ctx, gateway, logs, history.LastStable)
-			if group != "" {
+			for _, group := range groups {
 				r.askCommitted(ctx, gateway, logs, group)
 			}
 		}

@@ -26,18 +26,22 @@ func (promptly) Reset()                    {}
 func retryPromptly() backoff.Policy { return promptly{} }
 
 func (r *run) newPulsar(name string) pulsar.Client {
-	var addrs []string
-	for _, node := range r.with(gateway) {
-		addrs = append(addrs, harness.Front(r.process(node).PulsarAddr))
-	}
-	client, err := pulsar.NewClient(pulsar.ClientOptions{
-		URL: "pulsar://" + strings.Join(addrs, ","), Logger: pulsarlog.NewLoggerWithSlog(r.log.With("client", name)),
-		ConnectionTimeout: 2 * time.Second, OperationTimeout: 3 * time.Second, KeepAliveInterval: 2 * time.Second,
-	})
+	client, err := pulsar.NewClient(r.pulsarOptions(name))
 	if err != nil {
 		panic(err) // only options are checked, and those are ours
 	}
 	return client
+}
+
+func (r *run) pulsarOptions(name string) pulsar.ClientOptions {
+	var addrs []string
+	for _, node := range r.with(gateway) {
+		addrs = append(addrs, harness.Front(r.process(node).PulsarAddr))
+	}
+	return pulsar.ClientOptions{
+		URL: "pulsar://" + strings.Join(addrs, ","), Logger: pulsarlog.NewLoggerWithSlog(r.log.With("client", name)),
+		ConnectionTimeout: 2 * time.Second, OperationTimeout: 3 * time.Second, KeepAliveInterval: 2 * time.Second,
+	}
 }
 
 func pulsarTopic(log history.Log) string {
@@ -56,7 +60,7 @@ type batching time.Duration
 const unbatched, batched batching = 0, batching(3 * pace)
 
 // publish starts a deduplicating producer that retries without end, so no write may fail.
-func (r *run) publish(name string, logs []history.Log, delay batching) {
+func (r *run) publish(name string, logs []history.Log, delay batching, pause time.Duration) {
 	r.expectWrites(name, logs)
 	r.writers.start(func(ctx context.Context) {
 		client, writer := r.newPulsar(name), r.newWriter(name)
@@ -71,7 +75,7 @@ func (r *run) publish(name string, logs []history.Log, delay batching) {
 			return err
 		})
 		var unanswered atomic.Int64
-		for sleep(ctx, pace) {
+		for sleep(ctx, pause) {
 			for _, log := range logs {
 				w := writer.begin(history.Write{Log: log, Producer: name})
 				key, value := contentOf(w.ID)

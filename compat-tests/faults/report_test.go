@@ -23,10 +23,16 @@ func (r *run) figures(h *history.History, recovery time.Duration) string {
 	for _, w := range h.Writes {
 		outcomes[w.Outcome]++
 	}
+	txns := map[history.Outcome]int{}
+	for _, outcome := range h.Transactions {
+		txns[outcome]++
+	}
 	for _, s := range h.Scans {
 		reads += len(s.Records)
 		if s.Final != nil && s.Reader == kafkaAuditor {
-			compacted += int(s.Final.End) - len(s.Records)
+			if s.Log.Topic == "state" { // elsewhere, gaps are also what transactions leave
+				compacted += int(s.Final.End) - len(s.Records)
+			}
 			for _, record := range s.Records {
 				terms[term{s.Log, record.Epoch}] = true
 			}
@@ -35,6 +41,8 @@ func (r *run) figures(h *history.History, recovery time.Duration) string {
 	text := fmt.Sprintf("%s, %d faults: %d writes acknowledged, %d refused, %d unknown; %d reads, %d commits, %d takeovers, %d records compacted, %d objects; served again in %v",
 		r.name, len(r.schedule), outcomes[history.Done], outcomes[history.Refused], outcomes[history.Unknown], reads, len(h.Commits),
 		max(len(terms)-len(r.logs), 0), compacted, len(r.bucket.Keys()), recovery.Round(100*time.Millisecond))
+	text += fmt.Sprintf("; %d transactions committed, %d aborted, %d unknown, %d late requests",
+		txns[history.Done], txns[history.Refused], txns[history.Unknown], r.stragglers.Load())
 	if r.filled.Load() {
 		text += "; a disk was full"
 	}

@@ -32,17 +32,21 @@ type run struct {
 	abort   context.CancelFunc
 	cluster *harness.Cluster
 	net     *network.Network
+	delayer *network.Delayer // behind net, before the ports for clients
 	bucket  *s3test.Server
 	admin   *kadm.Client
 	history *history.Recorder
 	log     *slog.Logger // of faults and clients
 	filled  atomic.Bool  // a disk was seen to be full
 
-	writers, readers *crew
-	logs             []history.Log // of the workloads' topics
+	stragglers atomic.Int64 // requests that the delayer caught
+
+	writers, pipelines, readers *crew
+	logs                        []history.Log // of the workloads' topics
+	inputs                      []history.Log // those of them that pipelines read
 	// Once the faults are over, the writers go on until each of movedOn is met. The
-	// readers then go on until each of caughtUp is.
-	movedOn, caughtUp []condition
+	// pipelines then go on until each of drained is, and the readers until each of caughtUp is.
+	movedOn, drained, caughtUp []condition
 
 	mu       sync.Mutex
 	failures []string // by mu
@@ -116,6 +120,8 @@ func execute(ctx context.Context, p *plan, bin, dir string) result {
 
 	r.bucket = s3test.Start()
 	defer r.bucket.Close()
+	r.delayer = network.NewDelayer()
+	defer r.delayer.Close()
 	var recovery time.Duration
 	if r.layOut(bin) {
 		recovery = r.phases()
@@ -149,10 +155,14 @@ func (r *run) layOut(bin string) bool {
 	store := strings.TrimPrefix(r.bucket.URL, "http://")
 	routes := []network.Route{{To: network.Tester, Service: bucketPort, Front: harness.Front(store), Back: store}}
 	for _, p := range ports {
-		routes = append(routes, network.Route{
-			To: network.Party(p.Node.ID), Service: p.Service, Front: harness.Front(p.Addr), Back: p.Addr,
-			TesterOnly: p.Service == harness.KafkaPort || p.Service == harness.PulsarPort,
-		})
+		route := network.Route{To: network.Party(p.Node.ID), Service: p.Service, Front: harness.Front(p.Addr), Back: p.Addr}
+		if route.TesterOnly = p.Service == harness.KafkaPort || p.Service == harness.PulsarPort; route.TesterOnly {
+			if route.Back, err = r.delayer.Before(p.Addr); !r.must(err) {
+				cluster.Close()
+				return false
+			}
+		}
+		routes = append(routes, route)
 	}
 	for _, n := range cluster.Nodes {
 		n.Env = s3test.Env("http://" + harness.Front(store))
@@ -179,8 +189,9 @@ func (r *run) flags(n *harness.Node) []string {
 
 // phases returns how long after the last fault every client had moved on.
 func (r *run) phases() (recovery time.Duration) {
-	r.writers, r.readers = newCrew(r.ctx), newCrew(r.ctx)
+	r.writers, r.pipelines, r.readers = newCrew(r.ctx), newCrew(r.ctx), newCrew(r.ctx)
 	defer r.readers.stop()
+	defer r.pipelines.stop()
 	defer r.writers.stop()
 	r.everyProcess((*process).launch)
 	defer r.everyProcess((*process).expectNoPanic)
@@ -188,7 +199,7 @@ func (r *run) phases() (recovery time.Duration) {
 	defer client.Close()
 	r.admin = kadm.NewClient(client)
 	r.awaitReady()
-	for _, start := range workloads {
+	for _, start := range r.workloads {
 		start(r)
 	}
 	r.awaitAll("the clients' start", r.movedOn, 0)
@@ -200,7 +211,12 @@ func (r *run) phases() (recovery time.Duration) {
 	recovery = r.history.Now() - healed
 	r.awaitReady()
 	r.writers.stop()
-	ends := r.endLogs()
+	ends := map[history.Log]int64{}
+	r.endLogs("input", r.inputs, ends)
+	r.awaitAll("the pipelines", r.drained, healed)
+	r.pipelines.stop()
+	r.endLogs("audit", r.logs, ends)
+	r.awaitStable()
 	r.awaitAll("the readers", r.caughtUp, healed)
 	r.readers.stop()
 	r.audit(ends)

@@ -50,7 +50,7 @@ func TestServiceReturnsWhileAGatewayStaysCutOffFromTheBookies(t *testing.T) {
 		t.Fatal(err)
 	}
 	p := newPlan(1, *length, "strand")
-	p.schedule = p.schedule[:1]
+	p.workloads, p.schedule = plainWorkloads, p.schedule[:1]
 	cut := p.schedule[0].inject
 	p.schedule[0].span, p.schedule[0].inject = 0, func(r *run) func() {
 		heal := cut(r)

@@ -16,32 +16,35 @@ import (
 	"sluice/compat-tests/faults/history"
 )
 
-// workloads all run at once. Each makes its topics, and starts clients that put
-// what they see in the history. Every topic is read back in the audit.
-var workloads = []func(*run){
+// A workload makes its topics, and starts clients that put what they see in the
+// history. Those of a plan run at once. Every topic is read back in the audit.
+type workload func(*run)
+
+var plainWorkloads = []workload{
 	func(r *run) { // Kafka's usual application, on the bookies alone
 		logs := r.newTopic("orders", 3, "remote.storage.enable=false")
 		r.produceIdempotently("kafka-1", logs)
 		r.produceIdempotently("kafka-2", logs)
-		r.consumeInGroup("billing", logs, 2)
-		r.watch(logs, "billing")
+		r.consumeInGroup("billing", logs, 2, classic)
+		r.consumeInGroup("shipping", logs, 2, kip848)
+		r.watch(logs, "billing", "shipping")
 	},
 	func(r *run) { // Pulsar's
 		logs := r.newTopic("jobs", 2, "remote.storage.enable=false")
-		r.publish("pulsar-1", logs, unbatched)
-		r.publish("pulsar-2", logs, batched)
+		r.publish("pulsar-1", logs, unbatched, pace)
+		r.publish("pulsar-2", logs, batched, pace)
 		r.consumeShared("workers", logs, 2)
 	},
 	func(r *run) { // clients that take each gateway at its word
 		logs := r.newTopic("probes", 3, "remote.storage.enable=false")
 		r.probe(logs)
 		r.follow("tail", logs)
-		r.watch(logs, "")
+		r.watch(logs)
 	},
 	func(r *run) { // both protocols on one topic, read again and again from every tier
 		logs := r.newTopic("archive", 1)
 		r.produceIdempotently("kafka-3", logs)
-		r.publish("pulsar-3", logs, batched)
+		r.publish("pulsar-3", logs, batched, pace)
 		r.consumeShared("indexers", logs, 1)
 		r.replay(logs)
 	},
@@ -49,8 +52,34 @@ var workloads = []func(*run){
 		logs := r.newTopic("state", 1, "cleanup.policy=compact", "min.cleanable.dirty.ratio=0.01",
 			fmt.Sprint("delete.retention.ms=", tombstoneRetention.Milliseconds()), fmt.Sprint("remote.storage.enable=", r.seed/uint64(len(layouts))%2 == 0))
 		r.produceIdempotently("kafka-4", logs)
-		r.publish("pulsar-4", logs, batched)
+		r.publish("pulsar-4", logs, batched, pace)
 		r.replay(logs)
+	},
+}
+
+var txnWorkloads = []workload{
+	func(r *run) { // transactions of every kind, interleaved on the bookies, in the bucket and under compaction
+		debits, credits := r.newTopic("debits", 2, "remote.storage.enable=false"), r.newTopic("credits", 1)
+		balances := r.newTopic("balances", 1, "cleanup.policy=compact", "min.cleanable.dirty.ratio=0.01",
+			fmt.Sprint("delete.retention.ms=", tombstoneRetention.Milliseconds()))
+		logs := slices.Concat(debits, credits, balances)
+		r.transactByKafka("kafka-v1", logs, txnV1)
+		r.transactByKafka("kafka-v2", logs, txnV2)
+		r.transactByPulsar("pulsar-txn", logs)
+		r.follow("accountant", slices.Concat(debits, credits))
+		r.consumeShared("clerks", credits, 1)
+		r.consumeInShareGroup("tellers", debits, 2)
+		r.replay(slices.Concat(credits, balances))
+		r.watch(debits)
+	},
+	func(r *run) { // pipelines, which consume and produce in one transaction
+		input, outputs := r.newTopic("requests", 2, "remote.storage.enable=false"), slices.Concat(r.newTopic("replies", 1), r.newTopic("receipts", 1))
+		r.publish("pulsar-5", input, unbatched, 8*pace)
+		r.pipeByKafka("copiers-v1", input, outputs, txnV1, classic)
+		r.pipeByKafka("copiers-v2", input, outputs, txnV2, kip848)
+		r.pipeByPulsar("copiers", input, outputs)
+		r.follow("requester", outputs)
+		r.watch(input, "copiers-v1", "copiers-v2")
 	},
 }
 
@@ -150,7 +179,7 @@ func (r *run) expectWrites(producer string, logs []history.Log) {
 	r.movedOn = append(r.movedOn, func(h *history.History, healed history.Time) error {
 		left := slices.Clone(logs)
 		for _, w := range h.Writes {
-			if w.Producer == producer && w.Outcome == history.Done && w.Began > healed {
+			if w.Producer == producer && h.Promised(w) && w.Began > healed {
 				left = slices.DeleteFunc(left, func(l history.Log) bool { return l == w.Log })
 			}
 		}
@@ -176,7 +205,7 @@ func (r *run) expectReads(reader string, logs []history.Log) {
 			}
 		}
 		for _, w := range h.Writes {
-			if w.Outcome == history.Done && !seen[w.ID] && slices.Contains(logs, w.Log) {
+			if h.Promised(w) && !seen[w.ID] && slices.Contains(logs, w.Log) {
 				return fmt.Errorf("%s has not got %s, at offset %d of %s", reader, w.ID, w.Offset, w.Log)
 			}
 		}

@@ -26,6 +26,7 @@ const (
 	Revived        Kind = "deleted key that came back"
 	EarlyTombstone Kind = "tombstone removed before its time"
 	Torn           Kind = "torn transaction"
+	Reprocessed    Kind = "input that a pipeline took twice"
 	Regress        Kind = "watermark or epoch that goes back"
 	StuckStable    Kind = "last stable offset that sticks"
 	WrongCommit    Kind = "committed offset that goes back or was never committed"
@@ -76,7 +77,7 @@ func (h *History) Check() (found []Anomaly) {
 		}
 		found = append(found, l.found...)
 	}
-	return append(found, h.checkTransactions(logs)...)
+	return slices.Concat(found, h.checkTransactions(logs), h.checkPipelines(logs))
 }
 
 // logCheck is the part of a history that is about one log, and what follows from it.
@@ -112,6 +113,9 @@ func (h *History) byLog() map[Log]*logCheck {
 	for _, x := range h.Marks {
 		of(x.Log).Marks = append(of(x.Log).Marks, x)
 	}
+	for _, x := range h.Rests {
+		of(x.Log).Rests = append(of(x.Log).Rests, x)
+	}
 	for _, x := range h.Commits {
 		of(x.Log).Commits = append(of(x.Log).Commits, x)
 	}
@@ -135,6 +139,9 @@ func (h *History) within(txn string, outcome Outcome) Outcome {
 	}
 	return outcome
 }
+
+// Promised reports whether a write was acknowledged, and so was the commit of its transaction, if any.
+func (h *History) Promised(w *Write) bool { return h.within(w.Txn, w.Outcome) == Done }
 
 func (l *logCheck) outcome(w *Write) Outcome { return l.within(w.Txn, w.Outcome) }
 

@@ -94,6 +94,17 @@ func (s *story) transfer(order string, committed int64) {
 	s.lookUp(committed)
 }
 
+// copyTwice has a pipeline copy one input in two transactions, of which the second commits.
+func (s *story) copyTwice(first Outcome, stored string) {
+	writes := s.ack("a b")
+	for _, w := range writes {
+		w.Pipeline, w.Source = "copier", "bill"
+	}
+	s.transact("t", first, writes[0])
+	s.transact("u", Done, writes[1])
+	s.audit(stored)
+}
+
 func expect(t *testing.T, name string, tell func(*story), want ...Kind) {
 	t.Run(name, func(t *testing.T) {
 		s := &story{log: orders, History: History{Transactions: map[string]Outcome{}, Compacted: map[string]Time{}}}
@@ -203,6 +214,8 @@ func TestAnomaliesOfTransactions(t *testing.T) {
 	expect(t, "half of the writes", func(s *story) { s.transact("t", Unknown, s.ack("a b")...); s.audit("a _") }, Torn)
 	expect(t, "the writes without the offset", func(s *story) { s.transfer("a", NoOffset) }, Torn)
 	expect(t, "the offset without the writes", func(s *story) { s.transfer("_", 1) }, Torn)
+	expect(t, "an input in two commits", func(s *story) { s.copyTwice(Unknown, "a b") }, Reprocessed)
+	expect(t, "open for good", func(s *story) { s.Rests = []Rest{{orders, Bounds{End: 2, LastStable: 1}}} }, StuckStable)
 	expect(t, "an aborted offset", func(s *story) { s.transact("t", Refused); s.commit(1, Done).Txn = "t"; s.lookUp(1) }, WrongCommit)
 }
 
@@ -221,6 +234,8 @@ func TestWhatIsNoAnomaly(t *testing.T) {
 		s.scan("a _ c")
 		s.audit("a _ c _")
 	})
+	expect(t, "an input taken again after an abort", func(s *story) { s.copyTwice(Refused, "_ b") })
+	expect(t, "an input taken again after a commit that failed", func(s *story) { s.copyTwice(Unknown, "_ b") })
 	expect(t, "all of a transaction that timed out", func(s *story) { s.transfer("a", 1) })
 	expect(t, "none of a transaction that timed out", func(s *story) { s.transfer("_", NoOffset) })
 	expect(t, "a commit that timed out lands late", func(s *story) { s.commit(1, Unknown); s.commit(2, Done); s.lookUp(2); s.lookUp(1) })

@@ -50,6 +50,8 @@ type Write struct {
 	// they are in the history.
 	Producer string
 	Txn      string
+	// A Pipeline, if set, made it from the write whose id is Source, and consumed that in Txn.
+	Pipeline, Source string
 
 	Began, Ended Time
 	Outcome      Outcome
@@ -82,6 +84,12 @@ type Scan struct {
 
 // Bounds are where a log ended, and where its last stable offset was.
 type Bounds struct{ End, LastStable int64 }
+
+// Rest is where a log stood once every transaction had had ample time to end.
+type Rest struct {
+	Log Log
+	Bounds
+}
 
 // Gauge is a number that must never go back.
 type Gauge string
@@ -138,6 +146,7 @@ type History struct {
 	Writes       []*Write
 	Scans        []*Scan
 	Marks        []Mark
+	Rests        []Rest
 	Commits      []*Commit
 	Lookups      []Lookup
 	Deliveries   []*Delivery

@@ -55,8 +55,12 @@ func (l *logCheck) checkMarks() {
 			l.report(Regress, "the %s was %d by %v, and %d when %s was asked at %v", m.Gauge, f.value, f.at, m.Value, cmp.Or(m.View, "the leader"), m.Began)
 		}
 	}
+	rests := slices.Clone(l.Rests)
 	for _, final := range l.finals() {
-		if b := final.Final; b.LastStable != b.End {
+		rests = append(rests, Rest{l.name, *final.Final})
+	}
+	for _, b := range rests {
+		if b.LastStable < b.End {
 			l.report(StuckStable, "it is %d with no transaction open, and the log ends at %d", b.LastStable, b.End)
 		}
 	}

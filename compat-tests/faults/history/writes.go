@@ -121,6 +121,22 @@ func (h *History) checkTransactions(logs map[Log]*logCheck) (found []Anomaly) {
 	return found
 }
 
+// checkPipelines requires that at most one copy of each input counts.
+func (h *History) checkPipelines(logs map[Log]*logCheck) (found []Anomaly) {
+	type input struct{ pipeline, id string }
+	copies := map[input]*Write{}
+	for _, w := range h.Writes {
+		if w.Pipeline == "" || !logs[w.Log].mustLast(w) {
+			continue
+		}
+		if first := copies[input{w.Pipeline, w.Source}]; first != nil {
+			found = append(found, Anomaly{Reprocessed, w.Log, w.Source + " was consumed by " + first.Txn + ", and by " + w.Txn})
+		}
+		copies[input{w.Pipeline, w.Source}] = w
+	}
+	return found
+}
+
 // wasLookedUp reports whether a lookup found an offset that only c committed.
 func (l *logCheck) wasLookedUp(c *Commit) bool {
 	return slices.ContainsFunc(l.Lookups, func(x Lookup) bool { return x.Group == c.Group && x.Offset == c.Offset }) &&
