@@ -31,15 +31,35 @@ func TestPulsarsJavaClient(t *testing.T) {
 	classes := t.TempDir()
 	output(t, harness.Command(bounded(t), "javac", append([]string{"-proc:none", "-cp", jars, "-d", classes}, sources...)...), "")
 
-	runScenarios(t, func(t *testing.T, args ...string) *exec.Cmd {
+	program := func(t *testing.T, args ...string) *exec.Cmd {
 		return harness.JavaTool(bounded(t), classes+string(filepath.ListSeparator)+jars, "Scenario", args...)
-	}, "Topics.kafka",
+	}
+	t.Run("Transactions.failover", func(t *testing.T) {
+		nodes := harness.RunServe(t, 3).Nodes
+		cmd := program(t, "Transactions.failover", "pulsar://"+nodes[0].PulsarAddr, "http://"+nodes[1].HTTPAddr)
+		var complaints strings.Builder
+		cmd.Stdout, cmd.Stderr = killer{nodes[2]}, &complaints
+		if err := cmd.Run(); err != nil || nodes[2].Running() {
+			t.Fatalf("%v; the node is running: %v\n%s", err, nodes[2].Running(), &complaints)
+		}
+	})
+	runScenarios(t, program, "Topics.kafka",
 		"Subscriptions.exclusive", "Subscriptions.failover", "Subscriptions.shared", "Subscriptions.keyShared",
 		"Subscriptions.stickyKeys", "Subscriptions.batchIndexAcks", "Subscriptions.retryAndDeadLetters",
 		"Subscriptions.negativeAcksEndInDeadLetters",
 		"Topics.chunks", "Topics.patternWatcher", "Topics.httpServiceUrl", "Topics.readersAndSeeks", "Topics.exclusiveProducers",
 		"Transactions.acrossTopics", "Transactions.conflictsAndCumulativeAcks", "Transactions.readerAfterAbortAndTimeout",
 		"Admin.tenantsNamespacesAndTopics", "Admin.policies", "Admin.subscriptions", "Admin.offload", "Admin.compaction")
+}
+
+// killer kills a node when a program says that it is under way.
+type killer struct{ node *harness.Node }
+
+func (k killer) Write(said []byte) (int, error) {
+	if strings.Contains(string(said), "under way") {
+		k.node.Kill()
+	}
+	return len(said), nil
 }
 
 func TestPulsarsPythonClient(t *testing.T) {

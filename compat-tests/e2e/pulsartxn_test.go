@@ -76,7 +76,9 @@ func (a *app) expectCommitted(topic string, want ...string) {
 	client := newClient(a.t, seeds, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	for got = nil; !slices.Contains(got, last); {
 		fetches := client.PollFetches(bounded(a.t))
-		must(a.t, fetches.Err())
+		if err := fetches.Err(); err != nil {
+			a.t.Fatalf("Kafka's consumer got %.20q, and then: %v", got, err)
+		}
 		fetches.EachRecord(func(r *kgo.Record) { got = append(got, string(r.Value)) })
 	}
 	expect("Kafka's consumer", got[:len(got)-1])
@@ -92,17 +94,17 @@ func TestNeitherProtocolSeesWhatPulsarAborted(t *testing.T) {
 	a.publishIn(dropped, batching, "no", "no")
 	a.publishIn(kept, batching, "a", "b")
 	a.publishIn(dropped, chunking, "no"+large)
-	a.publishIn(kept, chunking, large)
+	a.publishIn(kept, chunking, large, "c") // Go's HasNext stays true if the last message is chunked
 	must(t, kept.Commit(bounded(t)))
 	equal(t, "messages behind an open transaction", len(a.readAll(topic)), 0)
 	must(t, dropped.Abort(bounded(t)))
 	a.publishIn(last, batching, "no")
 	must(t, last.Abort(bounded(t)))
-	a.expectCommitted(topic, "a", "b", large)
+	a.expectCommitted(topic, "a", "b", large, "c")
 
 	// Go acknowledges a batch by ack sets that grow, and a chunked message chunk by chunk.
 	c := a.subscribe(sharing(topic, "s"))
-	messages := a.expect(c, "a", "b", large)
+	messages := a.expect(c, "a", "b", large, "c")
 	first, second := a.begin(), a.begin()
 	a.ackIn(first, c, messages...)
 	if err := c.AckWithTxn(messages[1], second); err == nil || !strings.Contains(err.Error(), "TransactionConflict") {

@@ -88,6 +88,26 @@ public class Transactions extends Scenario {
         eventually("read", List.of(1, 4), () -> readAll("txn-read"));
     }
 
+    /** Commits without pause. Its first line of output has a node killed, and no call may fail. */
+    public void failover() throws Exception {
+        transact(serviceUrl);
+        admin.namespaces().setDeduplicationStatus("public/default", true);
+        var producer = unbatched("txn-failover");
+        var open = new ArrayList<Transaction>();
+        while (open.size() < 16) { // one at each coordinator
+            open.add(begin());
+        }
+        for (int n : range(0, 200)) {
+            if (n == 5) {
+                System.out.println("under way");
+            }
+            var txn = n < 184 ? begin() : open.get(n - 184);
+            producer.newMessage(txn).value(Integer.toString(n).getBytes()).send();
+            txn.commit().get();
+        }
+        expect("read", range(0, 200), readAll("txn-failover"));
+    }
+
     private void transact(String url) throws Exception {
         client = PulsarClient.builder().serviceUrl(url).enableTransaction(true).build();
     }
