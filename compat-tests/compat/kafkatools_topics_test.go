@@ -101,7 +101,8 @@ func checkLogDirsTool(k *kafkaTools) {
 		}
 	}
 	out := k.run(logDirsTool, "--describe --topic-list sized", `^Received log directory information from brokers \d,\d,\d$`)
-	noError(k.T, json.Unmarshal([]byte(out[strings.Index(out, "{"):]), &report))
+	_, object, _ := strings.Cut(out, "{")
+	noError(k.T, json.Unmarshal([]byte("{"+object), &report))
 	sizes := map[string]int{}
 	for _, b := range report.Brokers {
 		for _, dir := range b.LogDirs {
