@@ -20,11 +20,10 @@ import (
 	"sluice/compat-tests/harness"
 )
 
-var update = flag.Bool("update", false, "write the stored data set anew with today's binary")
+var update = flag.String("update", "", "write the stored data set of this number anew with today's binary")
 
 const (
-	storedArchive = "testdata/standalone-1.tar.gz"
-	storedFacts   = "testdata/standalone-1.json"
+	storedSet = "testdata/standalone-1"
 
 	storedGroup   = "readers"
 	storedBatches = 40 // of 8 KiB each, in the topics "rolled" and "trimmed"
@@ -65,21 +64,12 @@ func (c *conn) clusterID() string {
 // directory of a standalone node that was killed with SIGKILL.
 func TestStoredDataSetOpensWithTodaysBinary(t *testing.T) {
 	sluiceOnly(t)
-	if *update {
+	if *update == "1" {
 		writeDataSet(t)
 	}
 	var was facts
-	text, err := os.ReadFile(storedFacts)
-	must(t, err)
-	must(t, json.Unmarshal(text, &was))
-	n := harness.Run(t, func(dir string) (*harness.Cluster, error) {
-		// The archive grows older than the day for which a producer is remembered by default.
-		cluster, err := harness.NewStandalone(dir, "--producer-expiry", "876000h")
-		if err == nil {
-			unpack(t, storedArchive, cluster.Nodes[0].DataDir)
-		}
-		return cluster, err
-	}).Nodes[0]
+	// The archive grows older than the day for which a producer is remembered by default.
+	n := openDataSet(t, storedSet, &was, "--producer-expiry", "876000h")
 	c := dial(t, n)
 
 	equal(t, "cluster id", c.clusterID(), was.ClusterID)
@@ -159,11 +149,37 @@ func writeDataSet(t *testing.T) {
 	a := newApp(t, n)
 	ledger := a.writePulsarDataSet()
 
-	text, err := json.Marshal(facts{c.clusterID(), c.metadata("configured").TopicID, c.metadata("rolled").Partitions[0].LeaderEpoch, p, ledger})
-	must(t, err)
+	a.saveDataSet(n, storedSet, facts{c.clusterID(), c.metadata("configured").TopicID, c.metadata("rolled").Partitions[0].LeaderEpoch, p, ledger})
+}
+
+// saveDataSet kills a node and keeps its data directory, but for the noise that reserves room.
+func (a *app) saveDataSet(n *harness.Node, name string, facts any) {
+	a.t.Helper()
+	text, err := json.Marshal(facts)
+	must(a.t, err)
 	a.kill(n)
-	must(t, os.WriteFile(storedFacts, append(text, '\n'), 0o644))
-	pack(t, n.DataDir, storedArchive)
+	must(a.t, os.WriteFile(name+".json", append(text, '\n'), 0o644))
+	ballast, err := filepath.Glob(filepath.Join(n.DataDir, "*", "ballast"))
+	must(a.t, err)
+	for _, file := range ballast {
+		must(a.t, os.Remove(file))
+	}
+	pack(a.t, n.DataDir, name+".tar.gz")
+}
+
+// openDataSet reads a data set's facts, and starts a node on its data directory.
+func openDataSet(t *testing.T, name string, facts any, flags ...string) *harness.Node {
+	t.Helper()
+	text, err := os.ReadFile(name + ".json")
+	must(t, err)
+	must(t, json.Unmarshal(text, facts))
+	return harness.Run(t, func(dir string) (*harness.Cluster, error) {
+		cluster, err := harness.NewStandalone(dir, flags...)
+		if err == nil {
+			unpack(t, name+".tar.gz", cluster.Nodes[0].DataDir)
+		}
+		return cluster, err
+	}).Nodes[0]
 }
 
 func pack(t *testing.T, dir, archive string) {
