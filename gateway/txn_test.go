@@ -243,9 +243,13 @@ func TestLedgerIsRolledBeforeItsCheckpointsListTooManyAborts(t *testing.T) {
 		})
 	}
 	r.ok(all.Wait())
+	r.eventually("the first ledger is sealed", func() bool { return log.Ledgers()[0].Sealed })
 	r.restart()
-	ledgers := r.log().Ledgers()
-	if got := r.committed(1); len(ledgers) != 2 || ledgers[0].Aborts+ledgers[1].Aborts != producers*each || len(got) > 0 {
-		t.Fatalf("read %v from %+v", got, ledgers)
+	aborts := 0
+	for _, ledger := range r.log().Ledgers() {
+		aborts += ledger.Aborts
+	}
+	if got := r.committed(1); aborts != producers*each || len(got) > 0 {
+		t.Fatalf("read %v from ledgers with %d aborts", got, aborts)
 	}
 }

@@ -39,8 +39,8 @@ func (g Guard) conds() []Cond {
 	return conds
 }
 
-func (l *Logs) guardedGet(ctx context.Context, g Guard, gets []Op) ([][]Pair, error) {
-	res, err := l.kv.Txn(ctx, Txn{If: g.conds(), Then: gets})
+func (l *Logs) guardedGet(ctx context.Context, g Guard, gets []Op, also ...Cond) ([][]Pair, error) {
+	res, err := l.kv.Txn(ctx, Txn{If: append(g.conds(), also...), Then: gets})
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +58,15 @@ func (l *Logs) Check(ctx context.Context, g Guard) error {
 
 // Load reads a log linearizably. One that was never written is empty.
 func (l *Logs) Load(ctx context.Context, g Guard, name id.Log) (Log, error) {
+	log, err := l.load(ctx, g, name)
+	if errors.Is(err, ErrLogLost) {
+		// If the log was closed under this same guard, its last Save may have just landed.
+		return l.load(ctx, g, name)
+	}
+	return log, err
+}
+
+func (l *Logs) load(ctx context.Context, g Guard, name id.Log) (Log, error) {
 	pairs, err := l.guardedGet(ctx, g, []Op{{Key: logKey(name)}})
 	if err != nil || len(pairs[0]) == 0 {
 		return Log{ID: name}, err
@@ -68,7 +77,7 @@ func (l *Logs) Load(ctx context.Context, g Guard, name id.Log) (Log, error) {
 	}
 	log := Log{ID: name, Start: head.Start, Upkeep: head.Upkeep, revision: pairs[0][0].Modified}
 	for ids := range slices.Chunk(head.Ledgers, MaxTxnOps) {
-		if pairs, err = l.guardedGet(ctx, g, ledgerOps(OpGet, ids)); err != nil {
+		if pairs, err = l.guardedGet(ctx, g, ledgerOps(OpGet, ids), Cond{Key: logKey(name), Revision: log.revision}); err != nil {
 			return Log{}, err
 		}
 		for i, found := range pairs {

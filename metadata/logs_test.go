@@ -95,3 +95,28 @@ func TestSaveThatEtcdKeepsRefusingSaysWhy(t *testing.T) {
 		t.Errorf("got %v, and was told %v", err, context.Cause(ctx))
 	}
 }
+
+// interruptedKV runs a function once, after its first call.
+type interruptedKV struct {
+	KV
+	after func()
+}
+
+func (kv *interruptedKV) Txn(ctx context.Context, t Txn) (Result, error) {
+	res, err := kv.KV.Txn(ctx, t)
+	if after := kv.after; after != nil {
+		kv.after = nil
+		after()
+	}
+	return res, err
+}
+
+func TestLoadIsWholeThoughAClosedLogsLastSaveLandsMeanwhile(t *testing.T) {
+	s, g, log := ownedLog(t)
+	logs := NewLogs(s.KV())
+	log = must(logs.Save(t.Context(), g, log, link(1, 2), nil))(t)
+	kv := &interruptedKV{KV: s.KV(), after: func() { log = must(logs.Save(t.Context(), g, log, LogChange{Drop: []id.Ledger{1}}, nil))(t) }}
+	if got := must(NewLogs(kv).Load(t.Context(), g, log.ID))(t); !reflect.DeepEqual(got, log) {
+		t.Errorf("loaded %+v, want %+v", got, log)
+	}
+}
