@@ -23,6 +23,9 @@ type pulsarTransactor struct {
 	producers map[history.Log]pulsar.Producer
 	txn       pulsar.Transaction
 	closing   sync.WaitGroup
+	// sending lets one message at a time into the client. It numbers a message before it
+	// queues it, and deduplication drops one that a higher number has overtaken.
+	sending sync.Mutex
 }
 
 func (r *run) transactByPulsar(name string, logs []history.Log) {
@@ -68,7 +71,18 @@ func (p *pulsarTransactor) begin(ctx context.Context, timeout time.Duration) (er
 func (p *pulsarTransactor) send(ctx context.Context, w *history.Write) (int64, error) {
 	key, value := contentOf(w.ID)
 	producer, m := p.producers[w.Log], &pulsar.ProducerMessage{Key: key, Payload: value, Properties: map[string]string{idHeader: w.ID}, Transaction: p.txn}
-	id, err := within(ctx, func() (pulsar.MessageID, error) { return producer.Send(ctx, m) })
+	id, err := within(ctx, func() (pulsar.MessageID, error) {
+		var id pulsar.MessageID
+		answered := make(chan error, 1)
+		p.sending.Lock()
+		producer.SendAsync(ctx, m, func(stored pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
+			id = stored
+			answered <- err
+		})
+		p.sending.Unlock()
+		err := <-answered
+		return id, err
+	})
 	if err != nil || id.EntryID() < 0 { // or known as a duplicate
 		return history.NoOffset, err
 	}

@@ -213,6 +213,7 @@ func (r *run) phases() (recovery time.Duration) {
 	r.writers.stop()
 	ends := map[history.Log]int64{}
 	r.endLogs("input", r.inputs, ends)
+	r.awaitStable() // or a transaction that hangs would show only as a pipeline that waits
 	r.awaitAll("the pipelines", r.drained, healed)
 	r.pipelines.stop()
 	r.endLogs("audit", r.logs, ends)

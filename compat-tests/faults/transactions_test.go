@@ -263,16 +263,23 @@ func (r *run) expectCopies(pipeline string, input []history.Log) {
 	})
 }
 
-// awaitStable waits for each log's last stable offset to reach its end, and records how far it came.
+// awaitStable waits for each log's last stable offset to reach its present end, and records how far it came.
 func (r *run) awaitStable() {
-	deadline := time.Now().Add(stablePatience)
 	for _, log := range r.logs {
 		var bounds history.Bounds
-		r.await("the last stable offset of "+log.String(), func(ctx context.Context) (err error) {
-			if bounds, err = r.bounds(ctx, log); err == nil && bounds.LastStable < bounds.End && time.Now().Before(deadline) {
-				err = errors.New("a transaction is open")
+		var deadline time.Time
+		r.await("the last stable offset of "+log.String(), func(ctx context.Context) error {
+			now, err := r.bounds(ctx, log)
+			if err != nil {
+				return err
 			}
-			return err
+			if deadline.IsZero() {
+				bounds.End, deadline = now.End, time.Now().Add(stablePatience)
+			}
+			if bounds.LastStable = now.LastStable; bounds.LastStable < bounds.End && time.Now().Before(deadline) {
+				return errors.New("a transaction is open")
+			}
+			return nil
 		})
 		if r.ctx.Err() != nil {
 			return
