@@ -136,6 +136,11 @@ func (c *Coordinator) Add(ctx context.Context, ref Ref, participants []Participa
 }
 
 func (c *Coordinator) enlist(ctx context.Context, req enlistRequest) (rep enlistReply, err error) {
+	for _, p := range req.Participants {
+		if len(p.name) > maxNameBytes { // the call that tells it the outcome must fit between gateways
+			return rep, fmt.Errorf("%w: a participant's name has %d bytes, of at most %d", ErrInvalid, len(p.name), maxNameBytes)
+		}
+	}
 	slot, key := c.locate(req.Ref)
 	err = c.run(ctx, slot, key, func(s *shard, e *entry, _ id.Producer) (*table.Write, error) {
 		next, err := opened(e, req, slot)
