@@ -241,6 +241,8 @@ func resetGroup(ctx context.Context, k cluster, group string, t topic, targets m
 	}
 	if err := k.CommitAllOffsets(ctx, group, offsets); groupMovedOn(err) {
 		return nil, activeGroup(group)
+	} else if errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, k.missingGroup(ctx, group)
 	} else if err != nil {
 		return nil, fmt.Errorf("group %q: %w", group, err)
 	}

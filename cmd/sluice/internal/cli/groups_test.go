@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func testConsumerProtocolGroup(t *testing.T, n *run) {
@@ -25,4 +26,17 @@ func testConsumerProtocolGroup(t *testing.T, n *run) {
 	member.Close()
 	n.client(t, "", "groups describe modern").prints("State Empty", "modern 0 1 2 1 -")
 	n.client(t, "", "groups delete modern").succeeds()
+
+	join := kmsg.NewPtrShareGroupHeartbeatRequest()
+	join.GroupID, join.MemberID, join.SubscribedTopicNames = "queue", "m", []string{"modern"}
+	plain, err := kgo.NewClient(kgo.SeedBrokers(n.printed("Kafka")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer plain.Close()
+	if resp, err := join.RequestWith(t.Context(), plain); err != nil || resp.ErrorCode != 0 {
+		t.Fatal(resp, err)
+	}
+	n.client(t, "", "groups describe queue").fails("is a share group")
+	n.client(t, "", "groups reset queue -t modern --to earliest").fails("is a share group")
 }
