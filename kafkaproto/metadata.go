@@ -18,6 +18,9 @@ import (
 // made when the client asks again.
 const autoCreateTimeout = 5 * time.Second
 
+// listingSyncTimeout is all that etcd may delay a list of every topic.
+const listingSyncTimeout = 500 * time.Millisecond
+
 // metadata serves Metadata, for known topics from memory alone. From version 1 a
 // null list, rather than an empty one, means every topic; version 4 lets the
 // client decline auto-creation, and version 12 ask by id.
@@ -81,6 +84,10 @@ func (s *session) lookUpTopics(ctx context.Context, req *kmsg.MetadataRequest) [
 	topics := s.topics()
 	var lookups, missing []*topicLookup
 	if req.Topics == nil || (req.Version == 0 && len(req.Topics) == 0) {
+		// kafka-go takes a topic that this list lacks for unknown, though another gateway has just made it.
+		ctx, cancel := context.WithTimeout(ctx, listingSyncTimeout)
+		defer cancel()
+		_ = topics.catalog.Sync(ctx) // without etcd, what is in memory must do
 		for _, t := range topics.all() {
 			lookups = append(lookups, &topicLookup{topic: t})
 		}

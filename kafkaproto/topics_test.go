@@ -257,3 +257,16 @@ func TestDescribeTopicPartitionsPagesThroughEverything(t *testing.T) {
 	req.Cursor = nil
 	expectCode(t, "an unknown topic", call[*kmsg.DescribeTopicPartitionsResponse](c, req).Topics[0].ErrorCode, kerr.UnknownTopicOrPartition)
 }
+
+func TestListOfAllTopicsHasOneThatAnotherGatewayHasJustMade(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, testOptions{})
+	other := s.cluster.Start(t, func(cfg *gateway.Config) { cfg.Self.Node = 2 })
+	c := s.dial()
+	for i := range 100 {
+		_, err := other.Catalog().Create(t.Context(), metadata.TopicName{Namespace: catalog.Default(), Name: fmt.Sprint("t", i)}, 1, metadata.Policies{})
+		if got := len(c.metadata(false)); err != nil || got != i+1 {
+			t.Fatalf("listed %d topics of %d, after %v", got, i+1, err)
+		}
+	}
+}

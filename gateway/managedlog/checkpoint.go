@@ -54,13 +54,13 @@ func (c *checkpoint) encode() []byte {
 			b = put(put(put(b, batch.sequence), batch.count), batch.base)
 		}
 	}
-	return s.outcomes.appendTo(b)
+	return s.appendOutcomes(b)
 }
 
 func (o *outcomes) any() bool { return len(o.open)+len(o.aborted) > 0 }
 
-// appendTo writes nothing if there is nothing to tell.
-func (o *outcomes) appendTo(b []byte) []byte {
+// appendOutcomes writes nothing if there is nothing to tell.
+func (o *outcomes) appendOutcomes(b []byte) []byte {
 	if !o.any() {
 		return b
 	}

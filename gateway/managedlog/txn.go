@@ -16,9 +16,10 @@ const (
 	// maxOpenTxns bounds the transactions that are open in one log.
 	maxOpenTxns = 1 << 14
 	// A ledger is rolled once it has rollAborts aborted transactions, since each
-	// checkpoint lists them all. No rewrite makes one with more than MaxAborts.
+	// checkpoint lists them all.
 	rollAborts = 1 << 13
-	MaxAborts  = 1 << 16
+	// MaxAborts is the most that a rewrite may put in one ledger.
+	MaxAborts = 1 << 16
 )
 
 // Refusals of a transaction's batch, or of a plain one in its midst.
