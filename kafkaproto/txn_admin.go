@@ -3,7 +3,6 @@ package kafkaproto
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"time"
 
@@ -13,10 +12,8 @@ import (
 	"sluice/gateway/record"
 	"sluice/gateway/txn"
 	"sluice/internal/id"
+	"sluice/kafkaproto/group"
 )
-
-// maxPatternBytes bounds a pattern of transactional ids.
-const maxPatternBytes = 4 << 10
 
 // txnStates lists Kafka's names. No transaction here is ever in one of the last two.
 func txnStates() []string {
@@ -71,17 +68,13 @@ func (s *session) txnTopics(logs []id.Log) (topics []kmsg.DescribeTransactionsRe
 // listTransactions serves ListTransactions. Version 1 filters by age, and 2 by a pattern.
 func (s *session) listTransactions(ctx context.Context, req *kmsg.ListTransactionsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListTransactionsResponse)
-	var pattern *regexp.Regexp
+	matches := func(string) bool { return true }
 	if p := req.TransactionalIDPattern; p != nil && *p != "" {
 		var err error
-		if len(*p) <= maxPatternBytes {
-			pattern, err = regexp.Compile(*p)
-		}
-		if pattern == nil || err != nil {
+		if matches, err = group.Matcher(*p); err != nil {
 			resp.ErrorCode = kerr.InvalidRegularExpression.Code
 			return resp
 		}
-		pattern.Longest() // so that a match of the whole id is found if there is one
 	}
 	list, err := s.server.txns.List(ctx, s.namespace)
 	if err != nil {
@@ -95,8 +88,7 @@ func (s *session) listTransactions(ctx context.Context, req *kmsg.ListTransactio
 	for i := range list {
 		d := &list[i]
 		old := req.Version < 1 || req.DurationFilterMillis < 0 || time.Since(d.Began).Milliseconds() > req.DurationFilterMillis
-		if old && passes(states, txnState(d)) && passes(req.ProducerIDFilters, int64(d.Producer.ID)) &&
-			(pattern == nil || pattern.FindString(d.Name.ID) == d.Name.ID) {
+		if old && passes(states, txnState(d)) && passes(req.ProducerIDFilters, int64(d.Producer.ID)) && matches(d.Name.ID) {
 			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
 				TransactionalID: d.Name.ID, ProducerID: int64(d.Producer.ID), TransactionState: txnState(d),
 			})

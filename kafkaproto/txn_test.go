@@ -3,6 +3,7 @@ package kafkaproto
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -308,6 +309,21 @@ func TestOffsetsMoveWithTheirTransaction(t *testing.T) {
 	})
 }
 
+func TestOffsetThatWasStagedLastWinsWhicheverCommitsFirst(t *testing.T) {
+	bothTxnVersions(t, func(t *testing.T, s *testServer, _ *catalog.Topic, v2 bool) {
+		x, y := s.transactor("x", v2), s.transactor("y", v2)
+		for i, order := range [][]*transactor{{x, y}, {y, x}} {
+			x.stage(int64(10*i), true)
+			y.stage(int64(10*i+1), true)
+			order[0].end(true)
+			order[1].end(true)
+			if got := x.groupOffset(true); got.Offset != int64(10*i+1) {
+				t.Errorf("round %d left the group at %+v", i, got)
+			}
+		}
+	})
+}
+
 func TestOperatorFindsATransactionAndAbortsAllOfIt(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, testOptions{})
@@ -326,7 +342,7 @@ func TestOperatorFindsATransactionAndAbortsAllOfIt(t *testing.T) {
 		"0 [busy] []":      {DurationFilterMillis: -1, ProducerIDFilters: []int64{x.producer}},
 		"0 [idle] []":      {DurationFilterMillis: -1, TransactionalIDPattern: new("i|id.*|us")},
 		"0 [] []":          {DurationFilterMillis: 1e6, StateFilters: []string{"Ongoing"}},
-		"128 [] []":        {TransactionalIDPattern: new("(")},
+		"128 [] []":        {TransactionalIDPattern: new(strings.Repeat("a{1000}", 500))},
 	} {
 		req.Version = 2
 		resp, names := call[*kmsg.ListTransactionsResponse](x.testConn, &req), []string{}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"sluice/gateway/table"
 	"sluice/internal/id"
@@ -28,19 +29,31 @@ func decodeStaged(key table.Key, value []byte) (committed table.Key, g Group, c 
 }
 
 // Stage is Commit for commits that count only if EndTxn commits their transaction,
-// and no plain commit to their partition has come in between.
+// and no later commit to their partition, plain or staged, has counted by then.
 func (s *Store) Stage(g Group, txn id.Txn, commits []Commit) (*table.Write, error) {
 	prefix := g.stagedKey()
 	if err := checkKeys(prefix, len(commits)); err != nil {
 		return nil, err
 	}
+	others, err := s.staged(g)
+	if err != nil {
+		return nil, err
+	}
+	latest := map[id.Log]time.Time{}
+	for _, other := range others {
+		if other.txn != txn && other.Time.After(latest[other.Log]) {
+			latest[other.Log] = other.Time
+		}
+	}
 	changes := make([]table.Change, len(commits))
-	for i := range commits {
-		c := &commits[i]
+	for i, c := range commits {
 		if err := c.Validate(); err != nil {
 			return nil, err
 		}
-		changes[i] = table.Put(commitKey(prefix, c.Log).With(string(txn[:])), encode(c))
+		if next := latest[c.Log].Add(time.Millisecond); c.Time.Before(next) {
+			c.Time = next // times order what is staged for a partition, whatever the clocks say
+		}
+		changes[i] = table.Put(commitKey(prefix, c.Log).With(string(txn[:])), encode(&c))
 	}
 	return s.table.Submit(changes...)
 }
@@ -63,17 +76,25 @@ func (s *Store) EndTxn(ctx context.Context, g Group, txn id.Txn, commit bool) er
 	if err := s.table.Flush(ctx); err != nil {
 		return err
 	}
-	var changes []table.Change
-	for key, value := range s.table.Scan(g.stagedKey()) {
-		switch committed, _, _, of, err := decodeStaged(key, value); {
-		case err != nil:
-			return err
-		case of == txn && commit:
-			changes = append(changes, table.Move(key, committed))
-		case of == txn:
-			changes = append(changes, table.Delete(key))
+	all, err := s.staged(g)
+	if err != nil {
+		return err
+	}
+	var own, overtaken []table.Change
+	counts := map[id.Log]time.Time{}
+	for _, c := range all {
+		if c.txn == txn && commit {
+			own, counts[c.Log] = append(own, table.Move(c.key, c.committed)), c.Time
+		} else if c.txn == txn {
+			own = append(own, table.Delete(c.key))
 		}
 	}
+	for _, c := range all {
+		if c.Time.Before(counts[c.Log]) {
+			overtaken = append(overtaken, table.Delete(c.key))
+		}
+	}
+	changes := slices.Concat(overtaken, own) // so that a repeat after a crash finds what is left to do
 	if len(changes) == 0 {
 		return s.table.Confirm(ctx) // a later owner may have them
 	}
@@ -92,15 +113,29 @@ func (s *Store) Staged(ctx context.Context, g Group) (map[id.Log]bool, error) {
 	if err := s.table.Flush(ctx); err != nil {
 		return nil, err
 	}
+	all, err := s.staged(g)
 	logs := map[id.Log]bool{}
-	for key, value := range s.table.Scan(g.stagedKey()) {
-		_, _, c, _, err := decodeStaged(key, value)
-		if err != nil {
-			return nil, err
-		}
+	for _, c := range all {
 		logs[c.Log] = true
 	}
-	return logs, nil
+	return logs, err
+}
+
+type stagedCommit struct {
+	Commit
+	key, committed table.Key
+	txn            id.Txn
+}
+
+func (s *Store) staged(g Group) (all []stagedCommit, err error) {
+	for key, value := range s.table.Scan(g.stagedKey()) {
+		c := stagedCommit{key: key}
+		if c.committed, _, c.Commit, c.txn, err = decodeStaged(key, value); err != nil {
+			return nil, err
+		}
+		all = append(all, c)
+	}
+	return all, nil
 }
 
 // DeleteStaged is DeleteGroup for what the group has staged.

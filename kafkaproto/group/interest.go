@@ -86,6 +86,13 @@ func compilePattern(text string) (pattern, error) {
 	return p, nil
 }
 
+// Matcher compiles a client's regular expression, within the limits of a subscription's,
+// to a test of whole names.
+func Matcher(text string) (func(name string) bool, error) {
+	p, err := compilePattern(text)
+	return p.matches, err
+}
+
 // patternSteps is about the size of the program that an expression compiles to.
 func patternSteps(tree *syntax.Regexp) int {
 	steps := 1 + len(tree.Rune)
