@@ -26,7 +26,11 @@ func TestDocsListEveryAPI(t *testing.T) {
 	table.WriteString("| Key | API | Versions |\n|---|---|---|\n")
 	for _, a := range newAPITable() {
 		if a != nil {
-			fmt.Fprintf(&table, "| %d | %s | %d–%d |\n", a.key, a.key.Name(), a.min, a.max)
+			versions := fmt.Sprintf("%d–%d", a.min, a.max)
+			if a.min == a.max {
+				versions = fmt.Sprint(a.min)
+			}
+			fmt.Fprintf(&table, "| %d | %s | %s |\n", a.key, a.key.Name(), versions)
 		}
 	}
 	expectTable(t, "kafka-support.md", table.String())
