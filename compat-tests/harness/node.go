@@ -166,7 +166,13 @@ func (n *Node) Stop(ctx context.Context) error {
 }
 
 // Pause freezes the node, whose connections stay open and silent, until Resume.
-func (n *Node) Pause() { n.signal(syscall.SIGSTOP) }
+// It returns once every thread has stopped, which on a busy machine is well after the signal.
+func (n *Node) Pause() {
+	n.signal(syscall.SIGSTOP)
+	for deadline := time.Now().Add(time.Minute); n.Running() && !frozen(n.Pid()) && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+}
 
 // Resume undoes Pause.
 func (n *Node) Resume() { n.signal(syscall.SIGCONT) }
