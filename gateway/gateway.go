@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,7 @@ import (
 	"sluice/bookie/ledger"
 	"sluice/bookie/protocol"
 	"sluice/bookie/repair"
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/compact"
 	"sluice/gateway/convert"
@@ -61,6 +63,8 @@ type Config struct {
 	UploadGrace time.Duration
 	Repair      repair.Settings
 
+	Auth auth.Settings
+
 	Defaults          catalog.Policy
 	DefaultPartitions int32
 	AutoCreate        bool
@@ -87,6 +91,7 @@ type Gateway struct {
 	cfg       Config
 	env       *managedlog.Env
 	catalog   *catalog.Catalog
+	auth      *auth.Authority
 	slots     *slot.Map
 	bookies   *bookies
 	repair    *repair.Service
@@ -139,31 +144,40 @@ func Start(ctx context.Context, cfg Config) (_ *Gateway, err error) {
 		Cluster: cfg.Store.Cluster().ID, Bucket: cfg.Bucket, UploadGrace: cmp.Or(cfg.UploadGrace, 5*time.Minute),
 	}
 	g.chores = g.newChores()
+	var undo []func()
+	defer func() {
+		if err != nil {
+			for _, closeOne := range slices.Backward(undo) {
+				closeOne()
+			}
+		}
+	}()
 	if g.bookies, err = watchBookies(ctx, cfg, g.env.Ledgers, g.sweepLoaded); err != nil {
 		return nil, fmt.Errorf("listing the bookies: %w", err)
 	}
+	undo = append(undo, g.bookies.close)
 	g.catalog, err = catalog.Open(ctx, catalog.Config{
 		Store: cfg.Store, Defaults: cfg.Defaults, DefaultPartitions: cfg.DefaultPartitions,
 		AutoCreate: cfg.AutoCreate, Logger: cfg.Logger,
 	})
 	if err != nil {
-		g.bookies.close()
 		return nil, fmt.Errorf("opening the catalog: %w", err)
 	}
-	g.bookies.awaitDials(ctx)
-	if g.repair, err = g.openRepair(ctx); err != nil {
-		g.catalog.Close()
-		g.bookies.close()
+	undo = append(undo, g.catalog.Close)
+	if g.auth, err = auth.Open(ctx, auth.Config{Settings: cfg.Auth, Store: cfg.Store, Catalog: g.catalog, Metrics: cfg.Metrics}); err != nil {
 		return nil, err
 	}
+	undo = append(undo, g.auth.Close)
+	g.bookies.awaitDials(ctx)
+	if g.repair, err = g.openRepair(ctx); err != nil {
+		return nil, err
+	}
+	undo = append(undo, g.repair.Close)
 	g.slots, err = slot.Join(ctx, slot.Config{
 		Store: cfg.Store, Self: cfg.Self, AssignNode: cfg.AssignNode, LeaseTTL: cfg.LeaseTTL, Drain: g.drain, Pins: g.pins,
 		Unreachable: g.tooFewBookies, Logger: cfg.Logger, Metrics: cfg.Metrics,
 	})
 	if err != nil {
-		g.repair.Close()
-		g.catalog.Close()
-		g.bookies.close()
 		return nil, fmt.Errorf("joining the gateways: %w", err)
 	}
 
@@ -219,6 +233,7 @@ func (g *Gateway) Close(ctx context.Context) (err error) {
 		g.closeLogs(sealing)
 
 		err = g.slots.Close(ctx)
+		g.auth.Close()
 		g.catalog.Close()
 		g.bookies.close()
 		g.env.Ledgers.Close()
@@ -236,6 +251,9 @@ func sealingTime(ctx context.Context) time.Duration {
 
 // Catalog is the cluster's topics.
 func (g *Gateway) Catalog() *catalog.Catalog { return g.catalog }
+
+// Auth says who a client is, and what it may do.
+func (g *Gateway) Auth() *auth.Authority { return g.auth }
 
 // Converter shows each protocol's readers the batches of the others.
 func (g *Gateway) Converter() *convert.Converter { return g.converter }

@@ -129,7 +129,7 @@ func New(cfg Config) *Server {
 	}
 	s.acceptor = accept.New(accept.Config{
 		Protocol: "Kafka", Limit: cfg.MaxConnections, Logger: cfg.Logger,
-		Serve:   func(conn net.Conn) { newSession(s, conn).run() },
+		Serve:   func(conn net.Conn, origin accept.Origin) { newSession(s, conn, origin).run() },
 		Refused: func() { s.metrics.dropped.WithLabelValues("limit").Inc() },
 	})
 	s.metrics = newMetrics(cfg.Metrics, s)

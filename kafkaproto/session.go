@@ -9,8 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/txn"
+	"sluice/internal/accept"
 	"sluice/internal/budget"
 	"sluice/metadata"
 )
@@ -31,10 +33,13 @@ var (
 
 // session is one connection.
 type session struct {
-	server     *Server
+	server *Server
+	// principal is nil until the client has said who it is. Its home is namespace, for good.
+	principal  atomic.Pointer[auth.Principal]
 	namespace  metadata.Namespace
 	remoteHost string
 	conn       net.Conn
+	origin     accept.Origin
 	connected  time.Time
 
 	ctx   context.Context // ends with the connection
@@ -55,11 +60,12 @@ type session struct {
 	archive archiveReads
 }
 
-func newSession(server *Server, conn net.Conn) *session {
+func newSession(server *Server, conn net.Conn, origin accept.Origin) *session {
 	s := &session{
 		server:    server,
 		namespace: catalog.Default(),
 		conn:      conn,
+		origin:    origin,
 		connected: time.Now(),
 		queue:     make(chan *request, maxInFlight),
 		handled:   make(chan struct{}, 1),
@@ -67,7 +73,11 @@ func newSession(server *Server, conn net.Conn) *session {
 		archive:   archiveReads{arrived: make(chan struct{}, 1)},
 		order:     produceOrder{window: server.timeouts.refusal},
 	}
-	s.remoteHost, _, _ = net.SplitHostPort(conn.RemoteAddr().String()) // empty if it has none
+	s.remoteHost = origin.Remote.Addr().String()
+	if p, err := server.gateway.Auth().Admit(origin); err == nil {
+		s.principal.Store(p)
+		s.namespace = p.Home
+	}
 	s.in = bufio.NewReaderSize(&s.socket, readBufferBytes)
 	s.ctx, s.abort = context.WithCancelCause(context.Background())
 	return s

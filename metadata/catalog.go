@@ -94,7 +94,7 @@ func decodeTopic(p Pair) (Topic, error) {
 	return t, err
 }
 
-// replace writes a record of the catalog if its key is still at modified, which
+// replace writes a record of the catalog, or of a shelf, if its key is still at modified, which
 // is 0 for one that is new, and the guards hold. record is given the tokens to
 // store: the earlier ones and this write's. What it returns lacks Created unless
 // it was read back. An error's text follows the record's name.
@@ -105,7 +105,7 @@ func (s *Store) replace(ctx context.Context, key string, modified Revision, earl
 	value := encode(record(slices.Concat(earlier[max(0, len(earlier)+1-keptWrites):], []uint64{token})))
 	result, repeated, err := s.commit(ctx, Txn{
 		If:   append([]Cond{{Key: key, Revision: modified}}, guards...),
-		Then: []Op{{Kind: OpPut, Key: key, Value: value}, markOp(catalogPrefix)},
+		Then: []Op{{Kind: OpPut, Key: key, Value: value}, markFor(key)},
 		Else: []Op{{Key: key}},
 	})
 	switch {

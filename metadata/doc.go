@@ -19,7 +19,8 @@
 //	catalog/topics/<tenant>/<namespace>/<name>  Topic
 //	catalog/volatile/<tenant>/<ns>/<name>       Topic, non-persistent
 //	catalog/groups/<tenant>/<ns>/<group>        GroupSettings
-//	owners/mark, catalog/mark                   empty; see View.Sync
+//	shelves/<shelf>/items/<key>                 Item
+//	owners/mark, catalog/mark, shelves/*/mark   empty; see View.Sync
 //	deleted-topics/<topic id>                   DeletedTopic, until its logs are gone
 //	logs/, ledgers/                             see Logs
 //

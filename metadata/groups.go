@@ -39,13 +39,13 @@ func (s *Store) PutGroupSettings(ctx context.Context, owner NamespaceRecord, g G
 	return describe("the settings of group", g.Name.Name, err)
 }
 
-// deleteAt deletes a key of the catalog that is still at modified, or is gone already.
+// deleteAt deletes a key of the catalog, or of a shelf, that is still at modified, or is gone already.
 func (s *Store) deleteAt(ctx context.Context, key string, modified Revision) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	result, _, err := s.commit(ctx, Txn{
 		If:   []Cond{{Key: key, Revision: modified}},
-		Then: []Op{{Kind: OpDelete, Key: key}, markOp(catalogPrefix)},
+		Then: []Op{{Kind: OpDelete, Key: key}, markFor(key)},
 		Else: []Op{{Key: key}},
 	})
 	switch {

@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"fmt"
+	"strings"
 
 	"sluice/internal/id"
 )
@@ -31,10 +32,20 @@ const (
 
 	deletedPrefix = "deleted-topics/"
 	trafficPrefix = "traffic/"
+	shelfPrefix   = "shelves/"
 )
 
 // markKey is written by every change under prefix that View.Sync must see.
 func markKey(prefix string) string { return prefix + "mark" }
+
+// markFor is the mark of the catalog, or of the shelf, that key lies in.
+func markFor(key string) Op {
+	if rest, ok := strings.CutPrefix(key, shelfPrefix); ok {
+		name, _, _ := strings.Cut(rest, "/")
+		return markOp(ShelfName(name).prefix())
+	}
+	return markOp(catalogPrefix)
+}
 
 // Numbers are padded so that keys sort as the numbers do.
 

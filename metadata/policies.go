@@ -44,6 +44,14 @@ type Policies struct {
 	GatewayLabel *string    `json:"gatewayLabel,omitempty"` // of a namespace only
 	AutoSplit    *AutoSplit `json:"autoSplit,omitempty"`
 
+	// Quota is on the namespace or the topic as a whole, and is not inherited.
+	Quota *Quota `json:"quota,omitempty"`
+	// These are the three Rates.
+	RateIn           *Rate   `json:"rateIn,omitempty"`
+	RateOut          *Rate   `json:"rateOut,omitempty"`
+	SubscriptionRate *Rate   `json:"subscriptionRate,omitempty"`
+	ResourceGroup    *string `json:"resourceGroup,omitempty"` // of a namespace only
+
 	// Kafka holds, by Kafka's names, settings that the core keeps but does not act on,
 	// and TimestampType.
 	Kafka map[string]string `json:"kafka,omitempty"`
@@ -123,7 +131,9 @@ func (p Policies) Clone() Policies {
 	detach(&p.OffloadAfterMs, &p.OffloadBytes, &p.OffloadLagMs, &p.LocalRetentionMs, &p.LocalRetentionBytes, &p.WarmAfterMs,
 		&p.CompactBytes, &p.TombstoneRetentionMs, &p.MinCompactionLagMs, &p.MaxCompactionLagMs)
 	detach(&p.Deduplicate, &p.AutoCreateSubscriptions, &p.Offload)
-	detach(&p.HotClass, &p.WarmClass, &p.GatewayLabel)
+	detach(&p.HotClass, &p.WarmClass, &p.GatewayLabel, &p.ResourceGroup)
+	detach(&p.Quota)
+	detach(&p.RateIn, &p.RateOut, &p.SubscriptionRate)
 	detach(&p.AutoSplit)
 	detach(&p.Cleanup)
 	detach(&p.MinDirtyRatio)

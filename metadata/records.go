@@ -45,6 +45,8 @@ type Gateway struct {
 	HTTPAddr   string  `json:"httpAddr,omitempty"`
 	PeerAddr   string  `json:"peerAddr,omitempty"`
 	Label      string  `json:"label,omitempty"` // for namespaces to be pinned to
+	// Listeners are those beside the plain one, whose addresses are above.
+	Listeners []Listener `json:"listeners,omitempty"`
 	// Session is set by the store: a later registration has a higher one.
 	Session Session `json:"-"`
 }
@@ -68,6 +70,7 @@ type Tenant struct {
 	Name            string   `json:"name"`
 	AdminRoles      []string `json:"adminRoles,omitempty"`
 	AllowedClusters []string `json:"allowedClusters,omitempty"`
+	Quota           Quota    `json:"quota,omitzero"`
 
 	// The rest is set by the store, as a Topic's is.
 	Writes   []uint64 `json:"writes,omitempty"`

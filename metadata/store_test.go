@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -101,7 +102,7 @@ func TestOnlyTheStandingRegistrationGrantsSlots(t *testing.T) {
 		t.Errorf("renewing a displaced lease returned %v", err)
 	}
 	succeed(t, old.End(ctx))
-	if got := must(s.Gateways(ctx))(t); !slices.Equal(got, []Gateway{current.Gateway}) {
+	if got := must(s.Gateways(ctx))(t); !reflect.DeepEqual(got, []Gateway{current.Gateway}) {
 		t.Errorf("gateways are %v", got)
 	}
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"sluice/gateway/subscription"
+	"sluice/internal/accept"
 	"sluice/internal/budget"
 	"sluice/pulsarproto/wire"
 )
@@ -35,6 +36,7 @@ var (
 type session struct {
 	server *Server
 	conn   net.Conn
+	origin accept.Origin
 	out    *outbox
 	tasks  *tasks
 	client client // set by Connect, before any other command is handled
@@ -64,10 +66,11 @@ type session struct {
 	ponged    chan struct{} // closed by the next pong, if a probe waits for one
 }
 
-func newSession(server *Server, conn net.Conn) *session {
+func newSession(server *Server, conn net.Conn, origin accept.Origin) *session {
 	s := &session{
 		server:    server,
 		conn:      conn,
+		origin:    origin,
 		vacated:   make(chan struct{}),
 		producers: make(map[uint64]*producer),
 		consumers: make(map[uint64]*consumer),

@@ -1,6 +1,10 @@
 package catalog
 
-import "sluice/metadata"
+import (
+	"slices"
+
+	"sluice/metadata"
+)
 
 // transition is what a subscriber is told.
 type transition struct{ before, after *Topic }
@@ -30,6 +34,10 @@ func (c *Catalog) apply(changes []metadata.CatalogChange) {
 			delete(c.tenants, change.DeletedTenant)
 		}
 	}
+	if slices.ContainsFunc(changes, reshapes) {
+		close(c.reshaped)
+		c.reshaped = make(chan struct{})
+	}
 	subscribers := c.subscribers
 	c.mu.Unlock()
 
@@ -38,6 +46,10 @@ func (c *Catalog) apply(changes []metadata.CatalogChange) {
 			s.changed(t.before, t.after)
 		}
 	}
+}
+
+func reshapes(c metadata.CatalogChange) bool {
+	return c.Tenant != nil || c.DeletedTenant != "" || c.Namespace != nil || c.DeletedNamespace != nil
 }
 
 func (c *Catalog) put(told []transition, t *Topic) []transition {

@@ -50,6 +50,7 @@ type Catalog struct {
 	partitions  int // of all topics
 	byName      map[metadata.TopicName]*Topic
 	byID        map[id.Topic]*Topic
+	reshaped    chan struct{} // closed and replaced when a tenant or a namespace changes
 	subscribers []*subscriber // replaced, never modified
 }
 
@@ -75,6 +76,7 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 		groups:     map[metadata.GroupName]metadata.GroupSettings{},
 		byName:     map[metadata.TopicName]*Topic{},
 		byID:       map[id.Topic]*Topic{},
+		reshaped:   make(chan struct{}),
 	}
 	var err error
 	if c.view, err = cfg.Store.WatchCatalog(ctx, c.apply); err != nil {
@@ -146,6 +148,13 @@ func (c *Catalog) Inherited(ns metadata.Namespace) Policy {
 
 func (c *Catalog) inheritedLocked(ns metadata.Namespace) Policy {
 	return c.cfg.Defaults.with(c.namespaces[ns].Policies)
+}
+
+// Reshaped is closed by the next change to a tenant or a namespace.
+func (c *Catalog) Reshaped() <-chan struct{} {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.reshaped
 }
 
 // Subscribe has changed called for each later change to a topic, in order, once

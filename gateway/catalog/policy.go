@@ -43,6 +43,8 @@ type Policy struct {
 	GatewayLabel string // of the gateways that are to serve the namespace; empty is any
 	AutoSplit    metadata.AutoSplit
 
+	Rates metadata.Rates
+
 	Tiers      metadata.Tiers
 	Compaction Compaction
 }
@@ -91,6 +93,9 @@ func (p Policy) with(o metadata.Policies) Policy {
 	set(&p.AutoCreate, o.AutoCreate)
 	set(&p.GatewayLabel, o.GatewayLabel)
 	set(&p.AutoSplit, o.AutoSplit)
+	set(&p.Rates.In, o.RateIn)
+	set(&p.Rates.Out, o.RateOut)
+	set(&p.Rates.Subscription, o.SubscriptionRate)
 	if kind, set := o.Kafka[metadata.TimestampType]; set {
 		p.LogTime = kind == metadata.LogAppendTime
 	}

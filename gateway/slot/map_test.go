@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"hash/fnv"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -141,7 +142,7 @@ func TestSlotsFollowGatewaysThatComeAndGo(t *testing.T) {
 			t.Fatalf("slot %d: kept is %v, but the claim disagrees", claim.Slot, kept)
 		}
 	}
-	if got := c.Gateways(); !slices.Equal(got, []metadata.Gateway{b.Self(), c.Self(), a.Self()}) {
+	if got := c.Gateways(); !reflect.DeepEqual(got, []metadata.Gateway{b.Self(), c.Self(), a.Self()}) {
 		t.Errorf("gateways are %v", got)
 	}
 
@@ -183,7 +184,7 @@ func TestRenewalOutlastsTheLease(t *testing.T) {
 	succeed(t, err)
 	await(t, m, "a longer lease runs out", func() bool {
 		s := m.state.Load()
-		return s.Revision > metadata.Revision(clock.Gateway.Session) && !slices.Contains(s.Gateways, clock.Gateway)
+		return s.Revision > metadata.Revision(clock.Gateway.Session) && !slices.ContainsFunc(s.Gateways, func(g metadata.Gateway) bool { return g.Session == clock.Gateway.Session })
 	})
 	if m.Self().Session != session {
 		t.Error("the gateway lost its registration")

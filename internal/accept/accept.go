@@ -24,7 +24,7 @@ type Config struct {
 	Protocol string // for messages
 	Limit    int
 	// Serve runs on a goroutine for each connection, and closes it.
-	Serve func(net.Conn)
+	Serve func(net.Conn, Origin)
 	// Refused is told of each connection closed for being over the limit.
 	Refused func()
 	Logger  *slog.Logger
@@ -62,7 +62,7 @@ func (a *Acceptor) Serve(l net.Listener) error {
 		conn, err := l.Accept()
 		switch {
 		case err == nil:
-			a.admit(conn)
+			a.admit(conn, NameOf(l))
 		case a.stopping.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):
@@ -87,7 +87,7 @@ func (a *Acceptor) enter() bool {
 	return true
 }
 
-func (a *Acceptor) admit(conn net.Conn) {
+func (a *Acceptor) admit(conn net.Conn, listener string) {
 	if a.connections.Add(1) > int64(a.cfg.Limit) {
 		a.connections.Add(-1)
 		a.cfg.Refused()
@@ -96,7 +96,13 @@ func (a *Acceptor) admit(conn net.Conn) {
 	}
 	a.running.Go(func() {
 		defer a.connections.Add(-1)
-		a.cfg.Serve(conn)
+		conn, origin, err := Identify(a.stopping, conn, listener)
+		if err != nil {
+			a.cfg.Logger.Debug("closed a connection", "protocol", a.cfg.Protocol, "client", origin.Remote, "reason", err)
+			_ = conn.Close() // the client has had TLS's alert
+			return
+		}
+		a.cfg.Serve(conn, origin)
 	})
 }
 
