@@ -7,17 +7,9 @@ import (
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"sluice/gateway/catalog"
-)
-
-// With no access control, a client may do all that applies to a resource.
-const (
-	commonOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	topicOperations   = commonOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
-	clusterOperations = commonOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
+	"sluice/metadata"
 )
 
 // broker is a live gateway that Kafka clients can reach.
@@ -27,11 +19,20 @@ type broker struct {
 	port int32
 }
 
+// addressOf is where this client is to reach a gateway: at the listener, or the
+// proxy, that it came by. It is empty if the gateway has no such listener.
+func (s *session) addressOf(g metadata.Gateway) string {
+	if s.origin.Proxy != nil {
+		return s.origin.Proxy.Addr
+	}
+	return g.Listener(s.origin.Listener).Kafka
+}
+
 // brokers is ordered by node.
 func (s *session) brokers() []broker {
 	var brokers []broker
 	for _, g := range s.server.gateway.Slots().Gateways() {
-		host, portText, err := net.SplitHostPort(g.KafkaAddr)
+		host, portText, err := net.SplitHostPort(s.addressOf(g))
 		if err != nil {
 			continue // its listener is off
 		}

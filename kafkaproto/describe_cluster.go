@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/gateway/auth"
 )
 
 // The kinds of endpoint that a client may ask about.
@@ -30,7 +32,15 @@ func (s *session) describeCluster(_ context.Context, req *kmsg.DescribeClusterRe
 		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: b.node, Host: b.host, Port: b.port})
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
+		resp.ClusterAuthorizedOperations = s.clusterOperations()
 	}
 	return resp
+}
+
+// clusterOperations is none for a client that may not describe the cluster.
+func (s *session) clusterOperations() int32 {
+	if !s.allows(auth.Describe, s.clusterResource()) {
+		return 0
+	}
+	return s.operationsOn(s.clusterResource())
 }

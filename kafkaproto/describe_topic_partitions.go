@@ -36,7 +36,7 @@ func (s *session) describeTopicPartitions(ctx context.Context, req *kmsg.Describ
 		out := kmsg.NewDescribeTopicPartitionsResponseTopic()
 		out.Topic = &name
 		if invalid == nil {
-			out.AuthorizedOperations = topicOperations
+			out.AuthorizedOperations = s.operationsOn(s.topicResource(name))
 		}
 		t, err := topics.byLegalName(ctx, name)
 		if invalid != nil {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/gateway/auth"
 )
 
 // The kinds of key that FindCoordinator is asked about.
@@ -40,14 +42,21 @@ func (s *session) coordinatorOf(brokers []broker, req *kmsg.FindCoordinatorReque
 	none := func(code *kerr.Error, why string) kmsg.FindCoordinatorResponseCoordinator {
 		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: code.Code, ErrorMessage: &why}
 	}
+	var denied error
 	switch kind := req.CoordinatorType; {
-	case kind == groupKey, kind == transactionKey:
+	case kind == groupKey:
+		denied = s.authorize(auth.Describe, s.groupResource(key))
+	case kind == transactionKey:
+		denied = s.authorize(auth.Describe, s.txnResource(key))
 	case kind == shareKey && req.Version >= 6: // only Kafka's brokers call a share coordinator, so any gateway will do
-		if !sharePartitionKey.MatchString(key) {
+		if denied = s.authorize(auth.ClusterAction, s.clusterResource()); denied == nil && !sharePartitionKey.MatchString(key) {
 			return none(kerr.InvalidRequest, "a share key is group:topic id:partition")
 		}
 	default:
 		return none(kerr.InvalidRequest, "unknown key type "+strconv.Itoa(int(kind)))
+	}
+	if denied != nil {
+		return none(kerr.TypedErrorForCode(errorCode(denied)), *errorMessage(denied))
 	}
 
 	slots := s.server.gateway.Slots()

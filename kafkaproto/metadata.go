@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/internal/id"
 	"sluice/metadata"
@@ -28,7 +29,7 @@ func (s *session) metadata(ctx context.Context, req *kmsg.MetadataRequest) kmsg.
 	resp := req.ResponseKind().(*kmsg.MetadataResponse)
 	resp.ClusterID, resp.ControllerID = new(s.clusterID()), s.controller()
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = clusterOperations
+		resp.AuthorizedOperations = s.clusterOperations()
 	}
 	lookups := s.lookUpTopics(ctx, req)
 	s.server.gateway.Slots().AwaitFailover(ctx)
@@ -51,7 +52,7 @@ func (s *session) metadata(ctx context.Context, req *kmsg.MetadataRequest) kmsg.
 		out.Topic, out.TopicID, out.IsInternal = &l.topic.Name.Name, l.topic.ID, isInternal(l.topic.Name.Name)
 		out.Partitions = s.partitionMetadata(l.topic, brokers)
 		if req.IncludeTopicAuthorizedOperations {
-			out.AuthorizedOperations = topicOperations
+			out.AuthorizedOperations = s.operationsOn(auth.Topic(l.topic.Name))
 		}
 	}
 	return resp
