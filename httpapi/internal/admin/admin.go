@@ -11,9 +11,12 @@
 //  3. A figure that nothing measures is left out, never given as zero.
 //  4. A request's body, time and fan-out are bounded.
 //  5. A browser on another origin can change nothing.
+//  6. Every route names the right that it needs, and no handler runs without it.
+//  7. Every change is audited, and its body never is.
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -22,8 +25,11 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"sluice/gateway"
 	"sluice/gateway/client"
+	"sluice/httpapi/internal/login"
 )
 
 const (
@@ -70,6 +76,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if status == http.StatusInternalServerError && r.Context().Err() == nil {
 			h.cfg.Logger.Warn("an admin request failed", "method", r.Method, "path", r.URL.EscapedPath(), "err", err)
 		}
+		if status == http.StatusUnauthorized {
+			login.Challenge(w.Header())
+		}
 		key := "reason"
 		if strings.HasPrefix(r.URL.Path, ourPath+"/") {
 			key = "error"
@@ -99,30 +108,49 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err := h.checkOrigin(r); err != nil {
 		return nil, err
 	}
+	req := &request{version: h.cfg.Version, origin: login.OriginOf(r)}
+	var err error
+	if req.gateway, req.client = h.cfg.Core(); req.gateway != nil {
+		req.catalog, req.auth = req.gateway.Catalog(), req.gateway.Auth()
+		if req.principal, err = login.PrincipalOf(r, req.auth); err != nil {
+			return nil, err
+		}
+	}
 	route, segments := match(h.routes, r.Method, r.URL.EscapedPath())
 	if route == nil {
 		return nil, refuse(http.StatusNotImplemented, "Sluice does not serve %s %s; docs/admin.md lists the routes that it does", r.Method, r.URL.EscapedPath())
 	}
-	req := &request{version: h.cfg.Version}
 	if err := req.parse(segments, r.URL.RawQuery); err != nil {
 		return nil, err
 	}
-	if req.gateway, req.client = h.cfg.Core(); req.gateway == nil {
+	if req.gateway == nil {
 		return nil, refuse(http.StatusServiceUnavailable, "this node is starting, is stopping, or lacks the gateway role")
 	}
-	req.catalog = req.gateway.Catalog()
-	var err error
 	if req.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
 		return nil, bodyError(err)
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
 	if route.fresh {
-		if err := req.catalog.Sync(ctx); err != nil {
+		if err := req.catchUp(ctx); err != nil {
 			return nil, refuse(http.StatusServiceUnavailable, "the cluster's metadata cannot be read: %v", err)
 		}
 	}
-	return route.serve(req, ctx)
+	if err := req.require(ctx, route.need); err != nil {
+		return nil, err
+	}
+	reply, err := route.serve(req, ctx)
+	if r.Method != http.MethodGet {
+		req.auth.Audit(req.principal, r.Method+" "+r.URL.EscapedPath(), err, req.audited...)
+	}
+	return reply, err
+}
+
+// catchUp learns what was just stored through another gateway.
+func (r *request) catchUp(ctx context.Context) error {
+	var syncs errgroup.Group
+	syncs.Go(func() error { return r.auth.Sync(ctx) })
+	return cmp.Or(r.catalog.Sync(ctx), syncs.Wait())
 }
 
 // checkOrigin keeps a web page from using its visitor's access to this port.

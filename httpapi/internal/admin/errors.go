@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"sluice/gateway"
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/client"
 	"sluice/gateway/subscription"
@@ -50,16 +51,20 @@ func statusOf(err error) int {
 		return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 	}
 	switch {
-	case is(catalog.ErrNotFound, catalog.ErrNoNamespace, catalog.ErrNoTenant, subscription.ErrNotFound, client.ErrNoMessage):
+	case is(auth.ErrUnauthenticated):
+		return http.StatusUnauthorized
+	case is(auth.ErrDenied):
+		return http.StatusForbidden
+	case is(auth.ErrNotFound, catalog.ErrNotFound, catalog.ErrNoNamespace, catalog.ErrNoTenant, subscription.ErrNotFound, client.ErrNoMessage):
 		return http.StatusNotFound
 	case is(client.ErrVolatile):
 		return http.StatusMethodNotAllowed
 	case is(catalog.ErrExists, catalog.ErrNotEmpty, subscription.ErrExists, gateway.ErrUnderWay):
 		return http.StatusConflict
-	case is(catalog.ErrInvalidName, catalog.ErrInvalidPartitions, catalog.ErrInvalidPolicy, catalog.ErrLimit, catalog.ErrReserved,
+	case is(auth.ErrInvalid, catalog.ErrInvalidName, catalog.ErrInvalidPartitions, catalog.ErrInvalidPolicy, catalog.ErrLimit, catalog.ErrReserved,
 		subscription.ErrBusy, subscription.ErrLimit, subscription.ErrInvalid, client.ErrInvalid, gateway.ErrNoBucket):
 		return http.StatusPreconditionFailed
-	case is(client.ErrUnavailable, context.DeadlineExceeded, context.Canceled):
+	case is(auth.ErrUnavailable, client.ErrUnavailable, context.DeadlineExceeded, context.Canceled):
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusInternalServerError

@@ -14,15 +14,6 @@ import (
 	"sluice/metadata"
 )
 
-func (r *request) listNamespaces(context.Context) (any, error) {
-	t, err := r.tenant()
-	names := []string{}
-	for _, ns := range r.catalog.Namespaces(t.Name) {
-		names = append(names, ns.String())
-	}
-	return names, err
-}
-
 func (r *request) getNamespace(context.Context) (any, error) {
 	ns, err := r.namespace()
 	whole := map[string]any{"replication_clusters": []string{r.gateway.Cluster().Name}, "properties": merged(ns.Properties, nil)}

@@ -18,7 +18,7 @@ const wholeBundle = "0x00000000_0xffffffff"
 
 func placementPolicies() []policy {
 	return []policy{{
-		namespace: "gatewayLabel", ours: true,
+		namespace: "gatewayLabel", ours: true, shared: true,
 		show: func(v view) any { return v.when(v.own.GatewayLabel != nil, v.inForce.GatewayLabel) },
 		set: func(p *metadata.Policies, data []byte) error {
 			p.GatewayLabel = nil

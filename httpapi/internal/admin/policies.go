@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/metadata"
 )
@@ -25,6 +26,8 @@ type policy struct {
 	remove string
 	// ours is a policy that Pulsar lacks.
 	ours bool
+	// shared is a policy that bears on other tenants, and so is a superuser's to change.
+	shared bool
 	// unset is, if not null, what stands among the whole policies for one that is not set.
 	unset string
 
@@ -145,16 +148,25 @@ func policyRoutes() (all []route) {
 		if p.put {
 			method = "PUT"
 		}
-		all = append(all, fresh("GET", path+p.suffix, get), fresh(method, path, set), fresh("DELETE", path, remove))
+		read, change := p.rights(onNamespace)
+		all = append(all, fresh("GET", path+p.suffix, read, get), fresh(method, path, change, set), fresh("DELETE", path, change, remove))
 		if p.remove != "" {
-			all = append(all, fresh("DELETE", namespace+p.remove, remove))
+			all = append(all, fresh("DELETE", namespace+p.remove, change, remove))
 		}
 		if path = topic + p.topic; p.topic != "" {
 			get, set, remove = p.handlers(level{(*request).topicView, (*request).editTopicPolicies})
-			all = append(all, fresh("GET", path+p.suffix, get), fresh("POST", path, set), fresh("DELETE", path, remove))
+			read, change = p.rights(onTopic)
+			all = append(all, fresh("GET", path+p.suffix, read, get), fresh("POST", path, change, set), fresh("DELETE", path, change, remove))
 		}
 	}
 	return all
+}
+
+func (p policy) rights(on func(auth.Operation) right) (read, change right) {
+	if p.shared {
+		return on(auth.DescribeConfigs), superuser
+	}
+	return on(auth.DescribeConfigs), on(auth.AlterConfigs)
 }
 
 func (p policy) handlers(at level) (get, set, remove handler) {

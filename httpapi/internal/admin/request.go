@@ -10,8 +10,10 @@ import (
 	"sync/atomic"
 
 	"sluice/gateway"
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/client"
+	"sluice/internal/accept"
 	"sluice/metadata"
 )
 
@@ -27,7 +29,13 @@ type request struct {
 	gateway *gateway.Gateway
 	catalog *catalog.Catalog
 	client  *client.Client
+	auth    *auth.Authority
 	version func(context.Context) (string, error)
+
+	principal *auth.Principal
+	origin    accept.Origin
+	// audited is what the audit log says of a change beside its path, as pairs for slog. No secret may be in it.
+	audited []any
 
 	path  map[string]string // the route's wildcards, unescaped
 	query url.Values

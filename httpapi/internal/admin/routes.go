@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"sluice/gateway/auth"
 )
 
 // The paths of the things that routes act on. {domain} is persistent or non-persistent.
@@ -27,6 +29,7 @@ type handler func(*request, context.Context) (any, error)
 type route struct {
 	method   string
 	segments []string
+	need     right
 	serve    handler
 	// fresh routes first bring the catalog up to date, so that they see what was
 	// just done through another gateway. The others answer while etcd is down.
@@ -35,100 +38,100 @@ type route struct {
 
 func (r route) String() string { return r.method + " " + strings.Join(r.segments, "/") }
 
-func fresh(method, path string, serve handler) route {
-	return route{method, strings.Split(path, "/"), serve, true}
+func fresh(method, path string, need right, serve handler) route {
+	return route{method, strings.Split(path, "/"), need, serve, true}
 }
 
-func local(method, path string, serve handler) route {
-	return route{method, strings.Split(path, "/"), serve, false}
+func local(method, path string, need right, serve handler) route {
+	return route{method, strings.Split(path, "/"), need, serve, false}
 }
 
-// routes is all that is served. The first that matches wins.
+// routes is all that is served, each with the right that it needs. The first that matches wins.
 func routes() []route {
 	type r = request
 	return slices.Concat([]route{
-		local("GET", "/lookup/v2/topic/{domain}/{tenant}/{namespace}/{topic}", (*r).lookup),
+		local("GET", "/lookup/v2/topic/{domain}/{tenant}/{namespace}/{topic}", toLookUp, (*r).lookup),
 
-		local("GET", adminPath+"/clusters", (*r).listClusters),
-		local("GET", adminPath+"/clusters/{cluster}", (*r).getCluster),
-		local("GET", adminPath+"/brokers", (*r).listBrokers),
-		local("GET", adminPath+"/brokers/health", (*r).health),
-		local("GET", adminPath+"/brokers/ready", (*r).health),
-		local("GET", adminPath+"/brokers/version", (*r).getVersion),
-		local("GET", adminPath+"/brokers/leaderBroker", (*r).getLeader),
-		local("GET", adminPath+"/brokers/{cluster}", (*r).listBrokers),
+		local("GET", adminPath+"/clusters", anyPrincipal, (*r).listClusters),
+		local("GET", adminPath+"/clusters/{cluster}", anyPrincipal, (*r).getCluster),
+		local("GET", adminPath+"/brokers", monitor, (*r).listBrokers),
+		local("GET", adminPath+"/brokers/health", monitor, (*r).health),
+		local("GET", adminPath+"/brokers/ready", monitor, (*r).health),
+		local("GET", adminPath+"/brokers/version", anyPrincipal, (*r).getVersion),
+		local("GET", adminPath+"/brokers/leaderBroker", monitor, (*r).getLeader),
+		local("GET", adminPath+"/brokers/{cluster}", monitor, (*r).listBrokers),
 
-		local("GET", ourPath+"/nodes", (*r).listNodes),
-		local("GET", ourPath+"/bookies", (*r).listBookies),
-		local("PUT", ourPath+"/bookies/{node}/decommission", (*r).decommission),
-		local("DELETE", ourPath+"/bookies/{node}/decommission", (*r).recommission),
+		local("GET", ourPath+"/nodes", monitor, (*r).listNodes),
+		local("GET", ourPath+"/bookies", monitor, (*r).listBookies),
+		local("PUT", ourPath+"/bookies/{node}/decommission", superuser, (*r).decommission),
+		local("DELETE", ourPath+"/bookies/{node}/decommission", superuser, (*r).recommission),
 
-		fresh("GET", adminPath+"/tenants", (*r).listTenants),
-		fresh("GET", tenantPath, (*r).getTenant),
-		fresh("PUT", tenantPath, (*r).createTenant),
-		fresh("POST", tenantPath, (*r).updateTenant),
-		fresh("DELETE", tenantPath, (*r).deleteTenant),
+		fresh("GET", adminPath+"/tenants", anyPrincipal, (*r).listTenants),
+		fresh("GET", tenantPath, tenantAdmin, (*r).getTenant),
+		fresh("PUT", tenantPath, superuser, (*r).createTenant),
+		fresh("POST", tenantPath, superuser, (*r).updateTenant),
+		fresh("DELETE", tenantPath, superuser, (*r).deleteTenant),
 
-		fresh("GET", adminPath+"/namespaces/{tenant}", (*r).listNamespaces),
-		fresh("GET", namespacePath, (*r).getNamespace),
-		fresh("PUT", namespacePath, (*r).createNamespace),
-		fresh("DELETE", namespacePath, (*r).deleteNamespace),
-		fresh("GET", namespacePath+"/topics", (*r).listNamespaceTopics),
-		fresh("GET", namespacePath+"/replication", (*r).getReplication),
-		fresh("POST", namespacePath+"/replication", (*r).setReplication),
-		fresh("GET", namespacePath+"/properties", (*r).getNamespaceProperties),
-		fresh("PUT", namespacePath+"/properties", (*r).addNamespaceProperties),
-		fresh("DELETE", namespacePath+"/properties", (*r).clearNamespaceProperties),
-		fresh("POST", namespacePath+"/clearBacklog", (*r).clearNamespaceBacklog),
-		fresh("POST", namespacePath+"/clearBacklog/{subscription}", (*r).clearNamespaceBacklog),
-		fresh("PUT", namespacePath+"/unload", (*r).unloadNamespace),
-		fresh("PUT", namespacePath+"/{bundle}/unload", (*r).unloadBundle),
+		fresh("GET", adminPath+"/namespaces/{tenant}", tenantAdmin, (*r).listNamespaces),
+		fresh("GET", namespacePath, onNamespace(auth.DescribeConfigs), (*r).getNamespace),
+		fresh("PUT", namespacePath, tenantAdmin, (*r).createNamespace),
+		fresh("DELETE", namespacePath, tenantAdmin, (*r).deleteNamespace),
+		fresh("GET", namespacePath+"/topics", inNamespace, (*r).listNamespaceTopics),
+		fresh("GET", namespacePath+"/replication", onNamespace(auth.DescribeConfigs), (*r).getReplication),
+		fresh("POST", namespacePath+"/replication", onNamespace(auth.AlterConfigs), (*r).setReplication),
+		fresh("GET", namespacePath+"/properties", onNamespace(auth.DescribeConfigs), (*r).getNamespaceProperties),
+		fresh("PUT", namespacePath+"/properties", onNamespace(auth.AlterConfigs), (*r).addNamespaceProperties),
+		fresh("DELETE", namespacePath+"/properties", onNamespace(auth.AlterConfigs), (*r).clearNamespaceProperties),
+		fresh("POST", namespacePath+"/clearBacklog", toConsumeNamespace, (*r).clearNamespaceBacklog),
+		fresh("POST", namespacePath+"/clearBacklog/{subscription}", toConsumeNamespace, (*r).clearNamespaceBacklog),
+		fresh("PUT", namespacePath+"/unload", superuser, (*r).unloadNamespace),
+		fresh("PUT", namespacePath+"/{bundle}/unload", superuser, (*r).unloadBundle),
 
-		fresh("GET", topicsPath, (*r).listTopics),
-		fresh("GET", topicsPath+"/partitioned", (*r).listPartitioned),
-		fresh("PUT", topicPath, (*r).createTopic),
-		fresh("DELETE", topicPath, (*r).deleteUnpartitioned),
-		local("GET", topicPath+"/partitions", (*r).getPartitions),
-		fresh("PUT", topicPath+"/partitions", (*r).createPartitioned),
-		fresh("POST", topicPath+"/partitions", (*r).growTopic),
-		fresh("DELETE", topicPath+"/partitions", (*r).deletePartitioned),
-		fresh("GET", topicPath+"/properties", (*r).getTopicProperties),
-		fresh("PUT", topicPath+"/properties", (*r).addTopicProperties),
-		fresh("DELETE", topicPath+"/properties", (*r).removeTopicProperty),
-		fresh("PUT", topicPath+"/unload", (*r).unloadTopic),
-		fresh("POST", topicPath+"/terminate", (*r).terminateTopic),
-		fresh("POST", topicPath+"/terminate/partitions", (*r).terminatePartitioned),
-		fresh("DELETE", topicPath+"/truncate", (*r).truncateTopic),
+		fresh("GET", topicsPath, inNamespace, (*r).listTopics),
+		fresh("GET", topicsPath+"/partitioned", inNamespace, (*r).listPartitioned),
+		fresh("PUT", topicPath, toCreateTopic, (*r).createTopic),
+		fresh("DELETE", topicPath, onTopic(auth.Delete), (*r).deleteUnpartitioned),
+		local("GET", topicPath+"/partitions", toLookUp, (*r).getPartitions),
+		fresh("PUT", topicPath+"/partitions", toCreateTopic, (*r).createPartitioned),
+		fresh("POST", topicPath+"/partitions", onTopic(auth.Alter), (*r).growTopic),
+		fresh("DELETE", topicPath+"/partitions", onTopic(auth.Delete), (*r).deletePartitioned),
+		fresh("GET", topicPath+"/properties", onTopic(auth.DescribeConfigs), (*r).getTopicProperties),
+		fresh("PUT", topicPath+"/properties", onTopic(auth.AlterConfigs), (*r).addTopicProperties),
+		fresh("DELETE", topicPath+"/properties", onTopic(auth.AlterConfigs), (*r).removeTopicProperty),
+		fresh("PUT", topicPath+"/unload", superuser, (*r).unloadTopic),
+		fresh("POST", topicPath+"/terminate", onTopic(auth.Alter), (*r).terminateTopic),
+		fresh("POST", topicPath+"/terminate/partitions", onTopic(auth.Alter), (*r).terminatePartitioned),
+		fresh("DELETE", topicPath+"/truncate", onTopic(auth.Delete), (*r).truncateTopic),
 
-		fresh("GET", topicPath+"/stats", (*r).getStats),
-		fresh("GET", topicPath+"/partitioned-stats", (*r).getPartitionedStats),
-		fresh("GET", topicPath+"/internalStats", (*r).getInternalStats),
-		fresh("GET", topicPath+"/partitioned-internalStats", (*r).getPartitionedInternalStats),
+		fresh("GET", topicPath+"/stats", onTopic(auth.Describe), (*r).getStats),
+		fresh("GET", topicPath+"/partitioned-stats", onTopic(auth.Describe), (*r).getPartitionedStats),
+		fresh("GET", topicPath+"/internalStats", onTopic(auth.Describe), (*r).getInternalStats),
+		fresh("GET", topicPath+"/partitioned-internalStats", onTopic(auth.Describe), (*r).getPartitionedInternalStats),
 
-		fresh("PUT", topicPath+"/offload", (*r).offload),
-		fresh("GET", topicPath+"/offload", (*r).getOffloadStatus),
-		fresh("PUT", topicPath+"/compaction", (*r).compact),
-		fresh("GET", topicPath+"/compaction", (*r).getCompactionStatus),
-		fresh("GET", ours(topicPath)+"/ledgers", (*r).listLedgers),
-		fresh("GET", ours(topicPath)+"/tiers", (*r).getTiers),
+		fresh("PUT", topicPath+"/offload", onTopic(auth.AlterConfigs), (*r).offload),
+		fresh("GET", topicPath+"/offload", onTopic(auth.Describe), (*r).getOffloadStatus),
+		fresh("PUT", topicPath+"/compaction", onTopic(auth.AlterConfigs), (*r).compact),
+		fresh("GET", topicPath+"/compaction", onTopic(auth.Describe), (*r).getCompactionStatus),
+		fresh("GET", ours(topicPath)+"/ledgers", superuser, (*r).listLedgers),
+		fresh("GET", ours(topicPath)+"/tiers", onTopic(auth.Describe), (*r).getTiers),
 
-		fresh("GET", topicPath+"/lastMessageId", (*r).getLastID),
-		fresh("GET", topicPath+"/messageid/{timestamp}", (*r).getIDByTime),
-		fresh("GET", topicPath+"/ledger/{ledger}/entry/{entry}", (*r).getMessage),
+		fresh("GET", topicPath+"/lastMessageId", onTopic(auth.Describe), (*r).getLastID),
+		fresh("GET", topicPath+"/messageid/{timestamp}", onTopic(auth.Describe), (*r).getIDByTime),
+		fresh("GET", topicPath+"/ledger/{ledger}/entry/{entry}", onTopic(auth.Read), (*r).getMessage),
 
-		fresh("GET", topicPath+"/subscriptions", (*r).listSubscriptions),
-		fresh("POST", topicPath+"/all_subscription/expireMessages/{seconds}", (*r).expireByAge),
-		fresh("PUT", subscriptionPath, (*r).createSubscription),
-		fresh("DELETE", subscriptionPath, (*r).deleteSubscription),
-		fresh("GET", subscriptionPath+"/properties", (*r).getSubscriptionProperties),
-		fresh("PUT", subscriptionPath+"/properties", (*r).setSubscriptionProperties),
-		fresh("POST", subscriptionPath+"/resetcursor", (*r).resetToPosition),
-		fresh("POST", subscriptionPath+"/resetcursor/{timestamp}", (*r).resetToTime),
-		fresh("POST", subscriptionPath+"/skip/{count}", (*r).skip),
-		fresh("POST", subscriptionPath+"/skip_all", (*r).skipAll),
-		fresh("POST", subscriptionPath+"/expireMessages", (*r).expireToPosition),
-		fresh("POST", subscriptionPath+"/expireMessages/{seconds}", (*r).expireByAge),
-		fresh("GET", subscriptionPath+"/position/{count}", (*r).peek),
+		fresh("GET", topicPath+"/subscriptions", onTopic(auth.Describe), (*r).listSubscriptions),
+		fresh("POST", topicPath+"/all_subscription/expireMessages/{seconds}", toConsume, (*r).expireByAge),
+		fresh("PUT", subscriptionPath, toConsume, (*r).createSubscription),
+		fresh("DELETE", subscriptionPath, toConsume, (*r).deleteSubscription),
+		fresh("GET", subscriptionPath+"/properties", toConsume, (*r).getSubscriptionProperties),
+		fresh("PUT", subscriptionPath+"/properties", toConsume, (*r).setSubscriptionProperties),
+		fresh("POST", subscriptionPath+"/resetcursor", toConsume, (*r).resetToPosition),
+		fresh("POST", subscriptionPath+"/resetcursor/{timestamp}", toConsume, (*r).resetToTime),
+		fresh("POST", subscriptionPath+"/skip/{count}", toConsume, (*r).skip),
+		fresh("POST", subscriptionPath+"/skip_all", toConsume, (*r).skipAll),
+		fresh("POST", subscriptionPath+"/expireMessages", toConsume, (*r).expireToPosition),
+		fresh("POST", subscriptionPath+"/expireMessages/{seconds}", toConsume, (*r).expireByAge),
+		fresh("GET", subscriptionPath+"/position/{count}", toConsume, (*r).peek),
 	}, policyRoutes())
 }
 

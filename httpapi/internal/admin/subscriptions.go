@@ -47,7 +47,7 @@ func (r *request) createSubscription(ctx context.Context) (any, error) {
 	if r.volatile() {
 		return nil, wrongKind("a non-persistent topic has subscriptions only while it has consumers")
 	}
-	s, err := r.resolve(ctx, r.catalog.ResolveOrCreate)
+	s, err := r.resolve(ctx, r.resolveOrCreate)
 	if err != nil {
 		return nil, err
 	}

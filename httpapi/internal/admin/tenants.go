@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/metadata"
 )
@@ -10,9 +11,20 @@ import (
 func (r *request) listTenants(context.Context) (any, error) {
 	names := []string{}
 	for _, t := range r.catalog.Tenants() {
-		names = append(names, t.Name)
+		if r.allows(auth.Describe, auth.Tenant(t.Name)) {
+			names = append(names, t.Name)
+		}
 	}
 	return names, nil
+}
+
+func (r *request) listNamespaces(context.Context) (any, error) {
+	t, err := r.tenant()
+	names := []string{}
+	for _, ns := range r.catalog.Namespaces(t.Name) {
+		names = append(names, ns.String())
+	}
+	return names, err
 }
 
 func (r *request) getTenant(context.Context) (any, error) {

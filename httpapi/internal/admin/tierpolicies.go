@@ -48,7 +48,7 @@ func tierPolicies() []policy {
 			return decode(data, (*integer)(p.CompactBytes))
 		},
 	}, {
-		namespace: "diskClasses", topic: "diskClasses", ours: true,
+		namespace: "diskClasses", topic: "diskClasses", ours: true, shared: true,
 		show: showClasses, set: setClasses,
 	}}
 }

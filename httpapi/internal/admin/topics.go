@@ -33,7 +33,7 @@ func (r *request) listNamespaceTopics(context.Context) (any, error) {
 func (r *request) partitionNames(wanted func(*catalog.Topic) bool) ([]string, error) {
 	ns, err := r.namespace()
 	names := []string{}
-	for ref := range partitionsOf(slices.DeleteFunc(r.catalog.List(ns.Name), func(t *catalog.Topic) bool { return !wanted(t) })...) {
+	for ref := range partitionsOf(slices.DeleteFunc(r.visibleTopics(ns.Name), func(t *catalog.Topic) bool { return !wanted(t) })...) {
 		if len(names) == maxListed {
 			return nil, invalid("%s has more than %d partitions, which is too many to list", ns.Name, maxListed)
 		}
@@ -45,7 +45,7 @@ func (r *request) partitionNames(wanted func(*catalog.Topic) bool) ([]string, er
 func (r *request) listPartitioned(context.Context) (any, error) {
 	ns, err := r.namespace()
 	names := []string{}
-	for _, t := range r.catalog.List(ns.Name) {
+	for _, t := range r.visibleTopics(ns.Name) {
 		if !t.Unpartitioned && t.Name.Volatile == r.volatile() {
 			names = append(names, t.Address(-1).String())
 		}
@@ -76,7 +76,7 @@ func (r *request) getPartitions(ctx context.Context) (any, error) {
 	}
 	find := r.catalog.Resolve
 	if r.flag(autoCreateParameter) {
-		find = r.catalog.ResolveOrCreate
+		find = r.resolveOrCreate
 	}
 	s, err := r.resolve(ctx, find)
 	if err != nil {
