@@ -10,6 +10,8 @@ const (
 	UnknownError                          Code = 0
 	MetadataError                         Code = 1
 	PersistenceError                      Code = 2
+	AuthenticationError                   Code = 3
+	AuthorizationError                    Code = 4
 	ConsumerBusy                          Code = 5
 	ServiceNotReady                       Code = 6
 	ProducerBlockedQuotaExceededError     Code = 7
@@ -41,6 +43,10 @@ func (c Code) String() string {
 		return "MetadataError"
 	case PersistenceError:
 		return "PersistenceError"
+	case AuthenticationError:
+		return "AuthenticationError"
+	case AuthorizationError:
+		return "AuthorizationError"
 	case ConsumerBusy:
 		return "ConsumerBusy"
 	case ServiceNotReady:

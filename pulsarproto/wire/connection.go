@@ -2,9 +2,14 @@ package wire
 
 // Connect opens a connection.
 type Connect struct {
-	ClientVersion   string
-	ProtocolVersion int32
-	FeatureFlags    FeatureFlags
+	ClientVersion     string
+	AuthData          string // a secret
+	ProtocolVersion   int32
+	AuthMethodName    string
+	ProxyToBrokerURL  string // the host:port of a lookup's answer, from a client that was told to use a proxy
+	OriginalPrincipal string
+	OriginalAuthData  string // a secret
+	FeatureFlags      FeatureFlags
 }
 
 // Type implements Command.
@@ -12,7 +17,12 @@ func (*Connect) Type() Type { return TypeConnect }
 
 func (m *Connect) fields(c *coder) {
 	text(c, 1, required, &m.ClientVersion)
+	text(c, 3, optional, &m.AuthData)
 	number(c, 4, optional, &m.ProtocolVersion)
+	text(c, 5, optional, &m.AuthMethodName)
+	text(c, 6, optional, &m.ProxyToBrokerURL)
+	text(c, 7, optional, &m.OriginalPrincipal)
+	text(c, 8, optional, &m.OriginalAuthData)
 	nested(c, 10, explicit, &m.FeatureFlags)
 }
 
@@ -36,15 +46,57 @@ func (m *Connected) fields(c *coder) {
 
 // FeatureFlags are what one side of a connection can do.
 type FeatureFlags struct {
+	SupportsAuthRefresh                               bool
 	SupportsBrokerEntryMetadata                       bool
 	SupportsTopicWatchers                             bool
 	SupportsGetPartitionedMetadataWithoutAutoCreation bool
 }
 
 func (m *FeatureFlags) fields(c *coder) {
+	flag(c, 1, optional, &m.SupportsAuthRefresh, false)
 	flag(c, 2, optional, &m.SupportsBrokerEntryMetadata, false)
 	flag(c, 4, optional, &m.SupportsTopicWatchers, false)
 	flag(c, 5, optional, &m.SupportsGetPartitionedMetadataWithoutAutoCreation, false)
+}
+
+// RefreshChallenge is the challenge on which a client fetches its credential anew.
+const RefreshChallenge = "PulsarAuthRefresh"
+
+// AuthData is a credential, or a request for one.
+type AuthData struct {
+	AuthMethodName string
+	AuthData       string
+}
+
+func (m *AuthData) fields(c *coder) {
+	text(c, 1, optional, &m.AuthMethodName)
+	text(c, 2, optional, &m.AuthData)
+}
+
+// AuthChallenge asks for an AuthResponse.
+type AuthChallenge struct {
+	Challenge       AuthData
+	ProtocolVersion int32
+}
+
+// Type implements Command.
+func (*AuthChallenge) Type() Type { return TypeAuthChallenge }
+
+func (m *AuthChallenge) fields(c *coder) {
+	nested(c, 2, explicit, &m.Challenge)
+	number(c, 3, optional, &m.ProtocolVersion)
+}
+
+// AuthResponse answers AuthChallenge.
+type AuthResponse struct {
+	Response AuthData
+}
+
+// Type implements Command.
+func (*AuthResponse) Type() Type { return TypeAuthResponse }
+
+func (m *AuthResponse) fields(c *coder) {
+	nested(c, 2, explicit, &m.Response)
 }
 
 // Ping asks for a Pong. Either side sends it.

@@ -18,8 +18,9 @@ const (
 
 // Lookup asks which node serves a topic.
 type Lookup struct {
-	Topic     string
-	RequestID uint64
+	Topic                  string
+	RequestID              uint64
+	AdvertisedListenerName string
 }
 
 // Type implements Command.
@@ -28,16 +29,19 @@ func (*Lookup) Type() Type { return TypeLookup }
 func (m *Lookup) fields(c *coder) {
 	text(c, 1, required, &m.Topic)
 	number(c, 2, required, &m.RequestID)
+	text(c, 7, optional, &m.AdvertisedListenerName)
 }
 
 // LookupResponse answers Lookup.
 type LookupResponse struct {
-	BrokerServiceURL string
-	Response         int32
-	RequestID        uint64
-	Authoritative    bool
-	Error            Optional[Code]
-	Message          string
+	BrokerServiceURL       string
+	BrokerServiceURLTLS    string
+	Response               int32
+	RequestID              uint64
+	Authoritative          bool
+	Error                  Optional[Code]
+	Message                string
+	ProxyThroughServiceURL bool
 }
 
 // Type implements Command.
@@ -45,11 +49,13 @@ func (*LookupResponse) Type() Type { return TypeLookupResponse }
 
 func (m *LookupResponse) fields(c *coder) {
 	text(c, 1, optional, &m.BrokerServiceURL)
+	text(c, 2, optional, &m.BrokerServiceURLTLS)
 	number(c, 3, explicit, &m.Response)
 	number(c, 4, required, &m.RequestID)
 	flag(c, 5, optional, &m.Authoritative, false)
 	maybeNumber(c, 6, &m.Error)
 	text(c, 7, optional, &m.Message)
+	flag(c, 8, optional, &m.ProxyThroughServiceURL, false)
 }
 
 // PartitionedMetadata asks how many partitions a topic has.

@@ -114,9 +114,10 @@ func (m *SendError) fields(c *coder) {
 
 // CloseProducer ends a producer. From the server, it asks the client to connect it again.
 type CloseProducer struct {
-	ProducerID               uint64
-	RequestID                uint64
-	AssignedBrokerServiceURL string
+	ProducerID                  uint64
+	RequestID                   uint64
+	AssignedBrokerServiceURL    string
+	AssignedBrokerServiceURLTLS string
 }
 
 // Type implements Command.
@@ -126,4 +127,5 @@ func (m *CloseProducer) fields(c *coder) {
 	number(c, 1, required, &m.ProducerID)
 	number(c, 2, required, &m.RequestID)
 	text(c, 3, optional, &m.AssignedBrokerServiceURL)
+	text(c, 4, optional, &m.AssignedBrokerServiceURLTLS)
 }

@@ -62,6 +62,8 @@ func (m *Schema) fields(c *coder) {
 // GetOrCreateSchemaResponse answers GetOrCreateSchema.
 type GetOrCreateSchemaResponse struct {
 	RequestID     uint64
+	ErrorCode     Optional[Code]
+	ErrorMessage  string
 	SchemaVersion Optional[string]
 }
 
@@ -70,5 +72,7 @@ func (*GetOrCreateSchemaResponse) Type() Type { return TypeGetOrCreateSchemaResp
 
 func (m *GetOrCreateSchemaResponse) fields(c *coder) {
 	number(c, 1, required, &m.RequestID)
+	maybeNumber(c, 2, &m.ErrorCode)
+	text(c, 3, optional, &m.ErrorMessage)
 	maybeText(c, 4, &m.SchemaVersion)
 }

@@ -98,9 +98,10 @@ func (m *Unsubscribe) fields(c *coder) {
 
 // CloseConsumer ends a consumer. From the server, it asks the client to connect it again.
 type CloseConsumer struct {
-	ConsumerID               uint64
-	RequestID                uint64
-	AssignedBrokerServiceURL string
+	ConsumerID                  uint64
+	RequestID                   uint64
+	AssignedBrokerServiceURL    string
+	AssignedBrokerServiceURLTLS string
 }
 
 // Type implements Command.
@@ -110,6 +111,7 @@ func (m *CloseConsumer) fields(c *coder) {
 	number(c, 1, required, &m.ConsumerID)
 	number(c, 2, required, &m.RequestID)
 	text(c, 3, optional, &m.AssignedBrokerServiceURL)
+	text(c, 4, optional, &m.AssignedBrokerServiceURLTLS)
 }
 
 // Seek moves a consumer's subscription.

@@ -44,6 +44,8 @@ const (
 	TypeGetTopicsResponse           Type = 33
 	TypeGetSchema                   Type = 34
 	TypeGetSchemaResponse           Type = 35
+	TypeAuthChallenge               Type = 36
+	TypeAuthResponse                Type = 37
 	TypeAckResponse                 Type = 38
 	TypeGetOrCreateSchema           Type = 39
 	TypeGetOrCreateSchemaResponse   Type = 40
@@ -135,6 +137,10 @@ func New(t Type) Command {
 		return new(GetSchema)
 	case TypeGetSchemaResponse:
 		return new(GetSchemaResponse)
+	case TypeAuthChallenge:
+		return new(AuthChallenge)
+	case TypeAuthResponse:
+		return new(AuthResponse)
 	case TypeAckResponse:
 		return new(AckResponse)
 	case TypeGetOrCreateSchema:
@@ -180,7 +186,7 @@ func (t Type) String() string {
 // FromClient reports whether a client may send the command.
 func (t Type) FromClient() bool {
 	switch t {
-	case TypeConnect, TypePing, TypePong, TypeLookup, TypePartitionedMetadata,
+	case TypeConnect, TypeAuthResponse, TypePing, TypePong, TypeLookup, TypePartitionedMetadata,
 		TypeGetTopics, TypeWatchTopics, TypeWatchTopicsClose,
 		TypeProducer, TypeSend, TypeCloseProducer,
 		TypeSubscribe, TypeFlow, TypeAck, TypeRedeliver, TypeSeek, TypeGetLastMessageID,
