@@ -40,6 +40,8 @@ func newAPITable() apiTable {
 		row(2, 4, (*session).offsetForLeaderEpoch),
 		row(0, 5, (*session).initProducerID),
 		row(0, 4, (*session).apiVersions),
+		row(0, 1, (*session).saslHandshake),
+		row(0, 2, (*session).saslAuthenticate),
 
 		row(0, 6, (*session).findCoordinator),
 		parking(row(0, 9, (*session).joinGroup)),

@@ -86,7 +86,7 @@ func (s *session) readRequest(req *request) error {
 	switch {
 	case produce:
 		req.memory.Budget = s.server.produceMemory
-	case size > unreservedBytes:
+	case size > unreservedBytes && !req.partOfLogin:
 		req.memory.Budget = s.server.controlMemory
 	}
 	if err := s.readFrame(req, size); err != nil {
@@ -129,6 +129,9 @@ func (s *session) readPrefix(req *request) (size int, err error) {
 		return 0, err
 	}
 	if err := req.identify(s.server.apis, prefix[sizeBytes:], size); err != nil {
+		return 0, err
+	}
+	if req.partOfLogin, err = s.screen(req.api.key, size); err != nil {
 		return 0, err
 	}
 	if _, err := peek(min(sizeBytes+size, readBufferBytes)); err != nil {

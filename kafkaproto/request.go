@@ -33,6 +33,7 @@ type request struct {
 	clientID    []byte
 	body        kmsg.Request // its byte slices, like clientID, are the frame's
 	position    int64        // of its first byte in the connection's stream
+	partOfLogin bool
 
 	frame   *buffers.Buffer
 	memory  budget.Reservation

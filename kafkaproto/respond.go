@@ -1,6 +1,7 @@
 package kafkaproto
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"net"
@@ -56,6 +57,8 @@ func (s *session) handle(req *request) error {
 	}
 	resp := req.api.handle(s, ctx, req.body)
 	switch fetched := resp.(type) {
+	case nil:
+		return s.ending
 	case *fetchResponse:
 		defer fetched.release()
 		req.discard()
@@ -68,7 +71,7 @@ func (s *session) handle(req *request) error {
 	s.server.metrics.countErrors(req.api, resp)
 	s.appendReply(req, resp)
 	req.discard()
-	return s.flush()
+	return cmp.Or(s.flush(), s.ending)
 }
 
 // untilScarce returns a context that ends when a parked request has held its

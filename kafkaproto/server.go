@@ -20,6 +20,8 @@
 //  5. Beyond a few kilobytes for each connection, requests and replies are
 //     reserved against a budget, and a client that sits on memory for which
 //     others are waiting loses it.
+//  6. Only ApiVersions and SASL are served to a connection without a principal, and
+//     a connection ends when its principal's credential does.
 package kafkaproto
 
 import (
@@ -65,6 +67,7 @@ type Config struct {
 // timeouts are how long a server bears with its clients.
 type timeouts struct {
 	idle     time.Duration // with no request, or with a reply unread
+	login    time.Duration // for the whole of a login
 	frame    time.Duration // inside a request, or waiting for memory to read it into
 	patience time.Duration // with memory that others are waiting for
 	drain    time.Duration // for the replies that a closing connection is owed
@@ -118,6 +121,7 @@ func New(cfg Config) *Server {
 		maxConnections: cfg.MaxConnections,
 		timeouts: timeouts{
 			idle:     10 * time.Minute,
+			login:    accept.LoginTimeout,
 			frame:    time.Minute,
 			patience: 3 * time.Second,
 			drain:    time.Second,

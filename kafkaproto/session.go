@@ -6,11 +6,11 @@ import (
 	"errors"
 	"net"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"sluice/gateway/auth"
-	"sluice/gateway/catalog"
 	"sluice/gateway/txn"
 	"sluice/internal/accept"
 	"sluice/internal/budget"
@@ -34,9 +34,10 @@ var (
 // session is one connection.
 type session struct {
 	server *Server
-	// principal is nil until the client has said who it is. Its home is namespace, for good.
+	// principal is nil until the client has said who it is. Once that is settled, its home is namespace, for good.
 	principal  atomic.Pointer[auth.Principal]
 	namespace  metadata.Namespace
+	login      login
 	remoteHost string
 	conn       net.Conn
 	origin     accept.Origin
@@ -57,13 +58,14 @@ type session struct {
 
 	// The responder's.
 	out     []byte // replies not yet written
+	ending  error  // set by a handler whose reply, if it has one, is the last
 	archive archiveReads
 }
 
 func newSession(server *Server, conn net.Conn, origin accept.Origin) *session {
 	s := &session{
 		server:    server,
-		namespace: catalog.Default(),
+		login:     login{renewed: make(chan struct{}, 1)},
 		conn:      conn,
 		origin:    origin,
 		connected: time.Now(),
@@ -74,10 +76,6 @@ func newSession(server *Server, conn net.Conn, origin accept.Origin) *session {
 		order:     produceOrder{window: server.timeouts.refusal},
 	}
 	s.remoteHost = origin.Remote.Addr().String()
-	if p, err := server.gateway.Auth().Admit(origin); err == nil {
-		s.principal.Store(p)
-		s.namespace = p.Home
-	}
 	s.in = bufio.NewReaderSize(&s.socket, readBufferBytes)
 	s.ctx, s.abort = context.WithCancelCause(context.Background())
 	return s
@@ -105,6 +103,10 @@ func (s *session) run() {
 		defer close(responded)
 		s.respondAll()
 	}()
+	var watching sync.WaitGroup
+	if s.authority().Enforced() {
+		watching.Go(s.watchPrincipal)
+	}
 	err := s.contain(s.readAll)
 
 	close(s.queue)
@@ -113,17 +115,26 @@ func (s *session) run() {
 	drain.Stop()
 	s.abort(err)
 	<-closed
+	s.stopLoginClock()
+	watching.Wait()
 	s.archive.running.Wait()
 	s.report(context.Cause(s.ctx))
 }
 
 // readAll is the reader. It returns why it stopped.
 func (s *session) readAll() error {
+	if err := s.admit(); err != nil {
+		return err
+	}
 	for {
 		if err := s.awaitRequest(); err != nil {
 			return err
 		}
-		if err := s.dispatch(); err != nil {
+		next := s.dispatch
+		if s.login.exchange != nil && s.login.exchange.Raw() {
+			next = s.exchangeToken
+		}
+		if err := next(); err != nil {
 			return err
 		}
 	}
@@ -174,13 +185,15 @@ func (s *session) report(cause error) {
 		reason = "stalled"
 	case errors.Is(cause, errUnheard), errors.Is(cause, errTooManyRefusals), errors.Is(cause, txn.ErrSuspect):
 		reason = "refused"
+	case errors.Is(cause, auth.ErrUnauthenticated), errors.Is(cause, auth.ErrUnavailable):
+		reason = "unauthenticated"
 	case errors.Is(cause, errPanic):
 		reason = "panic"
 	default:
 		return
 	}
 	s.server.metrics.dropped.WithLabelValues(reason).Inc()
-	s.server.logger.Info("closed a Kafka connection", "client", s.conn.RemoteAddr(), "reason", cause)
+	s.server.logger.Info("closed a Kafka connection", "client", s.origin.Remote, "reason", cause)
 }
 
 // meteredReader is the socket as the reader sees it.
