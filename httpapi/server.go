@@ -30,6 +30,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"sluice/gateway"
+	"sluice/gateway/auth"
 	"sluice/gateway/client"
 	"sluice/httpapi/internal/admin"
 	"sluice/metadata"
@@ -60,7 +61,11 @@ type Config struct {
 	// Admin returns nils while the node has no gateway. If it is nil itself, that is always.
 	Admin func() (*gateway.Gateway, *client.Client)
 	// Metadata says why if the node has no store yet. If it is nil, there are no routes for members.
-	Metadata  func() (*metadata.Store, error)
+	Metadata func() (*metadata.Store, error)
+	// Auth returns nil while the node is starting. If it is nil itself, there is no authority.
+	Auth func() *auth.Authority
+	// Enforce makes callers prove who they are, so that only the probes answer until there is an authority.
+	Enforce   bool
 	Metrics   prometheus.Gatherer
 	Profiling bool
 	Logger    *slog.Logger // may be nil

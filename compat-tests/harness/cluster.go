@@ -15,7 +15,9 @@ import (
 // A Cluster is a set of nodes under one directory. Its constructors lay it out
 // and start nothing; Close must follow.
 type Cluster struct {
-	Nodes []*Node // node id 1 first
+	Nodes      []*Node // node id 1 first
+	PKI        *PKI    // nil unless it is laid out WithTLS
+	SecretFile string  // empty unless it is laid out WithSecret
 
 	ports []io.Closer
 }
@@ -95,7 +97,7 @@ func newCluster(dir string, nodes, addrsEach int) (*Cluster, [][]string, error) 
 		base := filepath.Join(dir, fmt.Sprint("node", i+1))
 		c.Nodes = append(c.Nodes, &Node{ID: i + 1, DataDir: base, LogPath: base + ".log"})
 		for range addrsEach {
-			addr, err := c.reserveAddr()
+			addr, err := c.ReserveAddr()
 			if err != nil {
 				c.Close()
 				return nil, nil, err
@@ -106,10 +108,11 @@ func newCluster(dir string, nodes, addrsEach int) (*Cluster, [][]string, error) 
 	return c, addrs, nil
 }
 
-// reserveAddr finds a TCP port that stays free while its node is down. The port
+// ReserveAddr finds a TCP port that stays free until Close, even while its node is down.
+// The port
 // lies below those that the kernel gives to outgoing connections, and holding
 // the UDP port of the same number keeps other users of this package off it.
-func (c *Cluster) reserveAddr() (string, error) {
+func (c *Cluster) ReserveAddr() (string, error) {
 	const first, count = 20000, 12000
 	var listen net.ListenConfig
 	for range 1000 {

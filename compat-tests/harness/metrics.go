@@ -20,6 +20,9 @@ func (n *Node) Metric(ctx context.Context, metric string) (float64, error) {
 		return 0, err
 	}
 	req.Close = true
+	if n.AdminPassword != "" {
+		req.SetBasicAuth(AdminUser, n.AdminPassword)
+	}
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
 		return 0, err

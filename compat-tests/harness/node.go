@@ -31,6 +31,9 @@ type Node struct {
 	PulsarAddr string // likewise, and for Apache Kafka
 	HTTPAddr   string // empty for Apache Kafka
 	EtcdAddr   string // empty unless it is a member of a cluster's etcd
+	// The TLS listeners and the superuser's password are empty unless the cluster is laid out WithTLS and WithAuth.
+	KafkaTLSAddr, PulsarTLSAddr, HTTPTLSAddr string
+	AdminPassword                            string
 	// Env is added to the environment of each run, as "NAME=value".
 	Env []string
 

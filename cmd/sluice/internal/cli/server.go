@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -33,6 +32,7 @@ func serverCommand(use, short string, bind func(*pflag.FlagSet) *node.Settings, 
 		if err != nil {
 			return err
 		}
+		settings.ReadEnvironment(environ)
 		var level slog.Level
 		if err := level.UnmarshalText([]byte(levelName)); err != nil {
 			return err
@@ -65,38 +65,4 @@ func runNode(ctx context.Context, settings *node.Settings, logger *slog.Logger, 
 		}
 		return cmp.Or(err, n.Close())
 	}
-}
-
-func banner(info node.Info) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "Sluice %s: node %d of cluster %s (%s)\n", node.Version(), info.Node, info.Cluster, strings.Join(info.Roles, ", "))
-	line := func(label, prefix, value, advertised string) {
-		if advertised != "" && advertised != value {
-			value += ", advertised as " + advertised
-		}
-		if value != "" {
-			fmt.Fprintf(&b, "  %-6s %s%s\n", label, prefix, value)
-		}
-	}
-	line("Kafka", "", info.Kafka, info.AdvertisedKafka)
-	line("Pulsar", "pulsar://", info.Pulsar, info.AdvertisedPulsar)
-	line("HTTP", "http://", info.HTTP, info.AdvertisedHTTP)
-	line("Peer", "", info.Peer, "")
-	line("etcd", "http://", info.Etcd, "")
-	line("Data", "", info.DataDir, "")
-	line("Bucket", "", info.Offload, "")
-
-	admin := ""
-	if url := "http://" + info.AdvertisedHTTP; url != defaultAdminURL {
-		admin = " --admin-url " + url
-	}
-	switch {
-	case info.HTTP != "" && info.Kafka != "":
-		fmt.Fprintf(&b, "Try:\n  echo hello | sluice produce greetings%s\n  sluice consume greetings --from earliest --count 1%[1]s\n", admin)
-	case info.HTTP != "":
-		fmt.Fprintf(&b, "Try:\n  sluice status%s\n", admin)
-	case info.Kafka != "":
-		fmt.Fprintf(&b, "Try:\n  echo hello | kcat -P -b %s -t greetings\n", info.AdvertisedKafka)
-	}
-	return b.String()
 }

@@ -24,7 +24,10 @@ func (s *Settings) hasPeers() bool { return !s.standalone && (s.has(roleBookie) 
 // check tests the settings against one another, fills in those that follow from
 // others, and drops those of the roles that the node lacks.
 func (s *Settings) check() error {
-	for _, step := range []func() error{s.checkRoles, s.checkIdentity, s.checkEtcd, s.checkQuorum, s.checkAddrs, s.disk.check, s.balance.check, s.checkTiers} {
+	for _, step := range []func() error{
+		s.checkRoles, s.checkIdentity, s.checkEtcd, s.checkQuorum, s.checkAddrs, s.checkListeners, s.access.check,
+		s.disk.check, s.balance.check, s.checkTiers,
+	} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -45,9 +48,6 @@ func (s *Settings) checkRoles() error {
 		if !slices.Contains(all, role) {
 			return config.Errorf("roles", "%q is not metadata, bookie or gateway%s", role, config.Suggest(role, all))
 		}
-	}
-	if !s.has(roleGateway) {
-		s.kafkaAddr, s.pulsarAddr = "", ""
 	}
 	if !s.has(roleMetadata) {
 		s.etcdMembers, s.etcdAddr, s.memberAddr = nil, "", ""

@@ -3,13 +3,16 @@ package node
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"strconv"
+	"sync"
 
+	"sluice/internal/accept"
 	"sluice/internal/config"
 )
 
@@ -18,11 +21,23 @@ type port struct {
 	net.Listener
 	bound      string // with the real port number
 	advertised string
+	exposed    bool // beyond loopback
+}
+
+// A request is a port to bind.
+type request struct {
+	setting, addr string
+	// advertised is the HOST or HOST:PORT that others dial, if the operator gave one for this port.
+	advertised string
+	// guard is the flags that authenticate this kind of port, and guarded whether they were given.
+	guard   string
+	guarded bool
 }
 
 // resolve finds the address to bind, and refuses one that would expose an
 // unauthenticated port without --insecure.
-func (s *Settings) resolve(ctx context.Context, setting, addr string) (netip.AddrPort, error) {
+func (s *Settings) resolve(ctx context.Context, r request) (netip.AddrPort, error) {
+	setting, addr := r.setting, r.addr
 	host, number, ok := splitAddr(addr)
 	if !ok {
 		return netip.AddrPort{}, config.Errorf(setting, "%q is not HOST:PORT", addr)
@@ -37,61 +52,88 @@ func (s *Settings) resolve(ctx context.Context, setting, addr string) (netip.Add
 		ip = ips[max(0, slices.IndexFunc(ips, func(ip netip.Addr) bool { return ip.Unmap().Is4() }))].Unmap()
 	}
 	switch {
-	case !ip.IsLoopback() && !s.insecure:
-		return netip.AddrPort{}, config.Errorf(setting, "%s is beyond loopback and has no authentication; add --insecure if the network is trusted", addr)
-	case ip.IsUnspecified() && s.advertiseHost == "":
+	case !ip.IsLoopback() && !r.guarded && !s.insecure:
+		return netip.AddrPort{}, config.Errorf(setting, "%s is beyond loopback and has no authentication; give %s, or add --insecure if the network is trusted", addr, r.guard)
+	case ip.IsUnspecified() && s.advertiseHost == "" && r.advertised == "":
 		return netip.AddrPort{}, config.Errorf(setting, "%s is every interface, so --advertise-host must say which host to dial", addr)
 	}
 	return netip.AddrPortFrom(ip, uint16(number)), nil
 }
 
+// bind opens a port until the node closes.
+func (n *Node) bind(ctx context.Context, r request) (port, error) {
+	addr, err := n.settings.resolve(ctx, r)
+	if err != nil {
+		return port{}, err
+	}
+	listener, err := net.Listen("tcp", addr.String())
+	if err != nil {
+		return port{}, config.Errorf(r.setting, "cannot listen on %s: %w", r.addr, errors.Unwrap(err))
+	}
+	n.onClose(r.setting, func() error { return ignoreClosed(listener.Close()) })
+
+	number := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	host, _, _ := splitAddr(r.addr)
+	if addr.Addr().IsUnspecified() {
+		host = n.settings.advertiseHost
+	}
+	toldHost, toldNumber := splitAdvertised(r.advertised)
+	return port{
+		Listener: listener, exposed: !addr.Addr().IsLoopback(), bound: net.JoinHostPort(addr.Addr().String(), number),
+		advertised: net.JoinHostPort(cmp.Or(toldHost, host), cmp.Or(toldNumber, number)),
+	}, nil
+}
+
 // listen binds every port, so that one in use is reported before anything slow begins.
 func (n *Node) listen(ctx context.Context) error {
-	s := n.settings
-	var etcd, member port
-	memberSetting, memberAddr := "etcd-members", s.members[s.node]
-	if s.memberAddr != "" {
-		memberSetting, memberAddr = "etcd-member-addr", s.memberAddr
+	if err := n.listenForClients(ctx); err != nil {
+		return err
 	}
-	for _, l := range []struct {
-		setting, addr string
-		port          *port
-	}{
-		{"kafka-addr", s.kafkaAddr, &n.kafka},
-		{"pulsar-addr", s.pulsarAddr, &n.pulsar},
-		{"http-addr", s.httpAddr, &n.http},
-		{"peer-addr", s.peerAddr, &n.peer},
-		{"etcd-addr", s.etcdAddr, &etcd},
-		{memberSetting, memberAddr, &member},
-	} {
-		if l.addr == "" {
-			continue
+	return n.listenForNodes(ctx)
+}
+
+func (n *Node) listenForClients(ctx context.Context) error {
+	s := n.settings
+	for _, l := range s.listeners {
+		if l.setting != "listener" { // a named listener is for a network of its own
+			l.Advertised = s.advertiseHost
 		}
-		addr, err := s.resolve(ctx, l.setting, l.addr)
+		p, err := n.bind(ctx, request{setting: l.setting, addr: l.Addr, advertised: l.Advertised, guard: "--auth", guarded: s.access.enforce})
 		if err != nil {
 			return err
 		}
-		listener, err := net.Listen("tcp", addr.String())
-		if err != nil {
-			return config.Errorf(l.setting, "cannot listen on %s: %w", l.addr, errors.Unwrap(err))
+		socket := accept.Listener{Listener: p.Listener, Name: l.Name}
+		if l.TLS {
+			socket.Listener = tls.NewListener(p.Listener, n.certificates.Config())
+		} else if p.exposed && s.access.enforce {
+			n.logger.Warn("passwords and tokens cross the network in the clear on a port that has no TLS", "setting", l.setting, "addr", p.bound)
 		}
-		n.onClose(l.setting, func() error { return ignoreClosed(listener.Close()) })
-
-		number := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-		host, _, _ := splitAddr(l.addr)
-		// Peers may have a network of their own, apart from the clients'.
-		if addr.Addr().IsUnspecified() || s.advertiseHost != "" && l.port != &n.peer {
-			host = s.advertiseHost
-		}
-		*l.port = port{listener, net.JoinHostPort(addr.Addr().String(), number), net.JoinHostPort(host, number)}
+		l.Addr, l.Advertised = p.bound, p.advertised
+		n.clients = append(n.clients, clientPort{l, socket})
 	}
-	n.peer.advertised = cmp.Or(s.advertisePeerAddr, n.peer.advertised)
-	// etcd binds its own ports.
-	for _, p := range []port{etcd, member} {
-		if p.Listener != nil {
-			if err := p.Close(); err != nil {
-				return err
-			}
+	return nil
+}
+
+func (n *Node) listenForNodes(ctx context.Context) error {
+	s := n.settings
+	member := request{setting: "etcd-members", addr: s.members[s.node]}
+	if s.memberAddr != "" {
+		member = request{setting: "etcd-member-addr", addr: s.memberAddr}
+	}
+	peer := request{setting: "peer-addr", addr: s.peerAddr, advertised: s.advertisePeerAddr}
+	for _, r := range []request{peer, {setting: "etcd-addr", addr: s.etcdAddr}, member} {
+		if r.addr == "" {
+			continue
+		}
+		r.guard = "--cluster-secret-file"
+		p, err := n.bind(ctx, r)
+		if err != nil {
+			return err
+		}
+		if r.setting == peer.setting {
+			n.peer = p
+		} else if err := p.Close(); err != nil { // etcd binds its own ports
+			return err
 		}
 	}
 	return nil
@@ -110,23 +152,23 @@ type server interface {
 }
 
 // serve runs a server until the node closes. One that stops sooner fails the node.
-func (n *Node) serve(name string, s server, p port) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		err := s.Serve(p.Listener)
-		if err == nil {
-			err = net.ErrClosed
-		}
-		select {
-		case n.failed <- fmt.Errorf("the %s listener stopped: %w", name, err):
-		default:
-		}
-	}()
+func (n *Node) serve(name string, s server, sockets ...net.Listener) {
+	var serving sync.WaitGroup
+	for _, socket := range sockets {
+		serving.Go(func() {
+			err := cmp.Or(s.Serve(socket), net.ErrClosed)
+			select {
+			case n.failed <- fmt.Errorf("the %s listener stopped: %w", name, err):
+			default:
+			}
+		})
+	}
 	n.onClose(name, func() error {
 		err := s.Close()
-		_ = p.Close() // in case Serve has not yet taken it
-		<-done
+		for _, socket := range sockets {
+			_ = socket.Close() // in case Serve has not yet taken it
+		}
+		serving.Wait()
 		return ignoreClosed(err)
 	})
 }

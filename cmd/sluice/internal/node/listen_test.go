@@ -10,7 +10,7 @@ func TestOnlyInsecureAllowsAnAddressBeyondLoopback(t *testing.T) {
 	} {
 		for _, insecure := range []bool{false, true} {
 			s := Settings{insecure: insecure, advertiseHost: "localhost"}
-			if _, err := s.resolve(t.Context(), "kafka-addr", addr); (err == nil) != (loopback || insecure) {
+			if _, err := s.resolve(t.Context(), request{setting: "kafka-addr", addr: addr}); (err == nil) != (loopback || insecure) {
 				t.Errorf("%s with insecure %t: %v", addr, insecure, err)
 			}
 		}

@@ -24,9 +24,11 @@ import (
 
 	"sluice/bookie"
 	"sluice/gateway"
+	"sluice/gateway/auth"
 	"sluice/gateway/client"
 	"sluice/gateway/txn"
 	"sluice/httpapi"
+	"sluice/internal/certs"
 	"sluice/internal/id"
 	"sluice/internal/rpc"
 	"sluice/metadata"
@@ -43,8 +45,11 @@ type Node struct {
 	metrics  *prometheus.Registry
 	failed   chan error
 
-	kafka, pulsar, http, peer port
-	etcdAddr                  string
+	clients      []clientPort
+	peer         port
+	etcdAddr     string
+	certificates *certs.Server                  // nil without a TLS listener
+	authority    atomic.Pointer[auth.Authority] // nil until it is open
 
 	// phase says why the node does not serve, and is nil while it does. Other
 	// goroutines may use the roles below only after they have seen it nil.
@@ -86,6 +91,9 @@ func (n *Node) start(ctx context.Context) error {
 	if err := n.openBucket(); err != nil {
 		return err
 	}
+	if err := n.openCertificates(); err != nil {
+		return err
+	}
 	if err := n.lock(); err != nil {
 		return err
 	}
@@ -96,14 +104,18 @@ func (n *Node) start(ctx context.Context) error {
 		return err
 	}
 	n.phase.Store(new("starting"))
-	if n.http.Listener != nil {
-		n.serve("HTTP", httpapi.New(httpapi.Config{Node: n, Admin: n.admin, Metadata: n.metadata, Metrics: n.metrics, Profiling: s.profiling, Logger: n.logger}), n.http)
+	if sockets := n.sockets(HTTP); len(sockets) > 0 {
+		n.serve("HTTP", httpapi.New(httpapi.Config{
+			Node: n, Admin: n.admin, Metadata: n.metadata, Auth: n.httpAuth(), Enforce: s.access.enforce,
+			Metrics: n.metrics, Profiling: s.profiling, Logger: n.logger,
+		}), sockets...)
 	}
 	for _, step := range []struct {
 		doing string
 		run   func(context.Context) error
 	}{
 		{"waiting for etcd", n.startMetadata},
+		{"loading the users", n.startAuthority},
 		{"opening the bookie", n.startBookie},
 		{"opening the peer port", n.startPeer},
 		{"joining the gateways", n.startGateway},
@@ -167,8 +179,10 @@ type Info struct {
 	DataDir string // empty for a gateway alone
 	Offload string // empty if it is off
 
-	Kafka, Pulsar, HTTP, Peer, Etcd                   string
-	AdvertisedKafka, AdvertisedPulsar, AdvertisedHTTP string
+	Auth bool
+
+	Listeners  []Listener
+	Peer, Etcd string
 }
 
 // Info describes a node that has started.
@@ -176,8 +190,10 @@ func (n *Node) Info() Info {
 	s := n.settings
 	info := Info{
 		Cluster: s.cluster, Node: s.node, Roles: s.roles, Offload: s.bucket.url,
-		Kafka: n.kafka.bound, Pulsar: n.pulsar.bound, HTTP: n.http.bound, Peer: n.peer.bound, Etcd: n.etcdAddr,
-		AdvertisedKafka: n.kafka.advertised, AdvertisedPulsar: n.pulsar.advertised, AdvertisedHTTP: n.http.advertised,
+		Auth: s.access.enforce, Peer: n.peer.bound, Etcd: n.etcdAddr,
+	}
+	for _, p := range n.clients {
+		info.Listeners = append(info.Listeners, p.Listener)
 	}
 	if s.hasDisk() {
 		info.DataDir = s.dataDir

@@ -159,7 +159,7 @@ func (n *Node) startPeer(context.Context) error {
 	if n.bookie != nil {
 		remote.Register(n.peers, n.bookie, n.bookie.ID())
 	}
-	n.serve("peer", n.peers, n.peer)
+	n.serve("peer", n.peers, n.peer.Listener)
 	return nil
 }
 
@@ -170,10 +170,7 @@ func (n *Node) startGateway(ctx context.Context) (err error) {
 	}
 	cfg := gateway.Config{
 		Store: n.store, Bucket: n.bucket, UploadGrace: s.bucket.uploadGrace, Repair: s.repair,
-		Self: metadata.Gateway{
-			Node: s.node, KafkaAddr: n.kafka.advertised, PulsarAddr: n.pulsar.advertised,
-			HTTPAddr: n.http.advertised, PeerAddr: n.peer.advertised, Label: s.balance.label,
-		},
+		Self: n.registration(), Auth: n.authSettings(),
 		AssignNode: s.node == 0, TrafficInterval: s.balance.interval, IgnoreTraffic: !s.balance.byTraffic,
 		Quorum: s.quorum, Defaults: s.policy, DefaultPartitions: s.defaultPartitions, AutoCreate: s.autoCreate,
 		ProducerExpiry: s.producerExpiry, CacheBytes: s.cacheBytes, LeaseTTL: s.leaseTTL, Logger: n.logger, Metrics: n.metrics,
@@ -182,8 +179,9 @@ func (n *Node) startGateway(ctx context.Context) (err error) {
 		cfg.LocalBookie, cfg.LocalBookieID = n.bookie, n.bookie.ID()
 	}
 	if n.gateway, err = gateway.Start(ctx, cfg); err != nil {
-		return err
+		return explainAuth(err)
 	}
+	n.authority.Store(n.gateway.Auth())
 	n.onClose("gateway", func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 		defer cancel()
@@ -219,18 +217,18 @@ func (n *Node) admin() (*gateway.Gateway, *client.Client) {
 
 func (n *Node) startFrontends(context.Context) error {
 	s := n.settings
-	if n.kafka.Listener != nil {
+	if sockets := n.sockets(Kafka); len(sockets) > 0 {
 		n.serve("Kafka", kafkaproto.New(kafkaproto.Config{
 			Gateway: n.gateway, Peers: n.client, Transactions: n.txns, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
 			OffsetsRetention: s.offsetsRetention, InitialRebalanceDelay: s.initialRebalanceDelay, Logger: n.logger, Metrics: n.metrics,
-		}), n.kafka)
+		}), sockets...)
 	}
-	if n.pulsar.Listener != nil {
+	if sockets := n.sockets(Pulsar); len(sockets) > 0 {
 		n.serve("Pulsar", pulsarproto.New(pulsarproto.Config{
 			Gateway: n.gateway, Transactions: n.txns, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
 			MaxMessageBytes: s.policy.MaxMessageBytes, KeepAlive: s.pulsarKeepAlive, Version: Version(),
 			Logger: n.logger, Metrics: n.metrics,
-		}), n.pulsar)
+		}), sockets...)
 	}
 	if n.gateway != nil {
 		n.onClose("hand-over", n.leave) // last, so that it runs while the frontends can redirect

@@ -36,6 +36,9 @@ type Settings struct {
 	dataDir, journalDir string
 
 	kafkaAddr, pulsarAddr, httpAddr, peerAddr string
+	kafkaTLSAddr, pulsarTLSAddr, httpTLSAddr  string
+	named                                     []string
+	listeners                                 []Listener // all of the clients' ports, once checked
 	advertiseHost, advertisePeerAddr          string
 	insecure, profiling                       bool
 
@@ -55,6 +58,7 @@ type Settings struct {
 	cacheBytes, requestMemory, segmentBytes int64
 	maxConnections                          int
 
+	access  accessSettings
 	disk    diskSettings
 	bucket  bucketSettings
 	repair  repair.Settings
@@ -100,9 +104,14 @@ func (s *Settings) bind(f *pflag.FlagSet) {
 	f.StringVar(&s.kafkaAddr, "kafka-addr", "127.0.0.1:9092", "where to listen for Kafka clients; empty is off")
 	f.StringVar(&s.pulsarAddr, "pulsar-addr", "127.0.0.1:6650", "where to listen for Pulsar clients; empty is off")
 	f.StringVar(&s.httpAddr, "http-addr", "127.0.0.1:8080", "where to listen for HTTP; empty is off")
+	f.StringVar(&s.kafkaTLSAddr, "kafka-tls-addr", "", "where to listen for Kafka clients over TLS")
+	f.StringVar(&s.pulsarTLSAddr, "pulsar-tls-addr", "", "where to listen for Pulsar clients over TLS")
+	f.StringVar(&s.httpTLSAddr, "http-tls-addr", "", "where to listen for HTTPS")
+	f.Var(config.List(&s.named), "listener", "a further port, as NAME=PROTOCOL[+tls]://HOST:PORT[/ADVERTISED-HOST[:PORT]]; may be repeated")
 	f.StringVar(&s.peerAddr, "peer-addr", "127.0.0.1:3181", "where the bookie and the gateway listen for other nodes")
 	f.StringVar(&s.advertiseHost, "advertise-host", "", "the host that clients are told (default the listener's)")
 	config.BoolVar(f, &s.insecure, "insecure", "allow unauthenticated ports beyond loopback")
+	s.access.bind(f)
 	f.Var(config.List(&s.etcdURLs), "etcd", "URLs of the etcd to use (default the embedded one)")
 
 	f.Var(config.Int(&s.quorum.Ensemble, 1, metadata.MaxEnsemble), "ensemble", "bookies that a ledger is spread over")
