@@ -128,11 +128,8 @@ func (s *session) flush() error {
 func (s *session) write(parts net.Buffers, held *budget.Budget) error {
 	// The requests that are queued behind a reply hold memory too.
 	inTheWay := func() bool { return held.Scarce() || s.server.produceMemory.Scarce() && s.producing.Load() > 0 }
-	err := budget.Transfer(inTheWay, s.server.timeouts.patience, s.server.timeouts.idle, s.conn.SetWriteDeadline, func() (int64, error) {
-		n, err := parts.WriteTo(s.conn)
-		s.server.metrics.bytesOut.Add(float64(n))
-		return n, err
-	})
+	n, err := budget.Write(s.conn, &parts, inTheWay, s.server.timeouts.patience, s.server.timeouts.idle)
+	s.server.metrics.bytesOut.Add(float64(n))
 	if s.out = s.out[:0]; cap(s.out) > unreservedBytes {
 		s.out = nil
 	}
