@@ -170,6 +170,7 @@ func logPolicy(t *catalog.Topic) managedlog.Policy {
 	p := managedlog.Policy{
 		Retention: -1, RetentionBytes: -1, MergeSpan: -1,
 		LedgerMaxBytes: t.Policy.LedgerMaxBytes, LedgerMaxAge: t.Policy.LedgerMaxAge, Tiers: t.Policy.Tiers, Mode: t.Mode, LogTime: t.Policy.LogTime,
+		Quorum: t.Policy.Persistence.Quorum, EncryptedOnly: t.Policy.EncryptionRequired,
 	}
 	if t.Policy.Expires() {
 		p.Retention, p.RetentionBytes = t.Policy.Retention, t.Policy.RetentionBytes

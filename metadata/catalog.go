@@ -23,6 +23,7 @@ var (
 
 // CatalogChange is one change to the catalog. Exactly one field is set.
 type CatalogChange struct {
+	Defaults         *Defaults
 	Tenant           *Tenant
 	Namespace        *NamespaceRecord
 	Topic            *Topic
@@ -52,6 +53,9 @@ func (s *Store) WatchCatalog(ctx context.Context, changed func([]CatalogChange))
 }
 
 func decodeCatalogChange(p Pair) (CatalogChange, error) {
+	if p.Key == defaultsKey {
+		return decodeDefaults(p)
+	}
 	kind, path, _ := strings.Cut(strings.TrimPrefix(p.Key, catalogPrefix), "/")
 	switch prefix := catalogPrefix + kind + "/"; prefix {
 	case tenantPrefix:

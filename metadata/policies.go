@@ -24,6 +24,20 @@ type Policies struct {
 	BacklogAgeMs              *BacklogQuota `json:"backlogAgeMs,omitempty"`
 	AutoCreate                *AutoCreate   `json:"autoCreate,omitempty"` // of a namespace only
 
+	// These bind Pulsar's clients, on each partition by itself.
+	MaxProducers                *int64             `json:"maxProducers,omitempty"`
+	MaxConsumers                *int64             `json:"maxConsumers,omitempty"`
+	MaxConsumersPerSubscription *int64             `json:"maxConsumersPerSubscription,omitempty"`
+	MaxSubscriptions            *int64             `json:"maxSubscriptions,omitempty"`
+	SubscribeRate               *SubscribeRate     `json:"subscribeRate,omitempty"`
+	SubscriptionTypes           *SubscriptionTypes `json:"subscriptionTypes,omitempty"`
+	SubscriptionExpiryMs        *int64             `json:"subscriptionExpiryMs,omitempty"`
+	DelayedDelivery             *DelayedDelivery   `json:"delayedDelivery,omitempty"`
+	PrefixedSubscriptions       *bool              `json:"prefixedSubscriptions,omitempty"` // of a namespace only
+
+	EncryptionRequired *bool        `json:"encryptionRequired,omitempty"`
+	Persistence        *Persistence `json:"persistence,omitempty"`
+
 	Offload             *bool   `json:"offload,omitempty"`
 	OffloadAfterMs      *int64  `json:"offloadAfterMs,omitempty"`
 	OffloadBytes        *int64  `json:"offloadBytes,omitempty"`
@@ -124,13 +138,48 @@ type AutoSplit struct {
 	MaxPartitions  int32 `json:"maxPartitions"`
 }
 
+// SubscribeRate limits how often one consumer may subscribe. A Count of zero is no limit.
+type SubscribeRate struct {
+	Count   int64 `json:"count"`
+	Seconds int64 `json:"seconds"`
+}
+
+// SubscriptionTypes are those that consumers may use. The zero value allows all.
+type SubscriptionTypes struct {
+	Exclusive bool `json:"exclusive,omitempty"`
+	Shared    bool `json:"shared,omitempty"`
+	Failover  bool `json:"failover,omitempty"`
+	KeyShared bool `json:"keyShared,omitempty"`
+}
+
+// DelayedDelivery says what becomes of a message that names a time for its delivery.
+type DelayedDelivery struct {
+	Off        bool  `json:"off,omitempty"`        // it is delivered at once
+	MaxDelayMs int64 `json:"maxDelayMs,omitempty"` // a longer one is refused; zero is no limit
+	// TickMs is how far from that time its delivery may be. Each message is timed
+	// by itself, which meets any.
+	TickMs int64 `json:"tickMs,omitempty"`
+}
+
+// Persistence is how a topic is stored. The zero value is as the cluster does.
+type Persistence struct {
+	Quorum Quorum `json:"quorum"` // of new ledgers
+	// SaveRate is how often in a second, at most, a cursor is stored for acks that nobody waits for.
+	SaveRate float64 `json:"saveRate,omitempty"`
+}
+
 // Clone returns a copy that shares no memory with p.
 func (p Policies) Clone() Policies {
 	detach(&p.RetentionMs, &p.RetentionBytes, &p.MaxMessageBytes, &p.LedgerMaxBytes, &p.LedgerMaxAgeMs,
 		&p.TimestampBeforeMaxMs, &p.TimestampAfterMaxMs, &p.MessageTTLMs, &p.MaxUnackedPerConsumer, &p.MaxUnackedPerSubscription)
 	detach(&p.OffloadAfterMs, &p.OffloadBytes, &p.OffloadLagMs, &p.LocalRetentionMs, &p.LocalRetentionBytes, &p.WarmAfterMs,
 		&p.CompactBytes, &p.TombstoneRetentionMs, &p.MinCompactionLagMs, &p.MaxCompactionLagMs)
-	detach(&p.Deduplicate, &p.AutoCreateSubscriptions, &p.Offload)
+	detach(&p.MaxProducers, &p.MaxConsumers, &p.MaxConsumersPerSubscription, &p.MaxSubscriptions, &p.SubscriptionExpiryMs)
+	detach(&p.Deduplicate, &p.AutoCreateSubscriptions, &p.Offload, &p.PrefixedSubscriptions, &p.EncryptionRequired)
+	detach(&p.SubscribeRate)
+	detach(&p.SubscriptionTypes)
+	detach(&p.DelayedDelivery)
+	detach(&p.Persistence)
 	detach(&p.HotClass, &p.WarmClass, &p.GatewayLabel, &p.ResourceGroup)
 	detach(&p.Quota)
 	detach(&p.RateIn, &p.RateOut, &p.SubscriptionRate)

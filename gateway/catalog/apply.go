@@ -22,6 +22,9 @@ func (c *Catalog) apply(changes []metadata.CatalogChange) {
 		case change.Namespace != nil:
 			c.namespaces[change.Namespace.Name] = *change.Namespace
 			told = c.inherit(told, change.Namespace.Name)
+		case change.Defaults != nil:
+			c.defaults = *change.Defaults
+			told = c.inheritAll(told)
 		case change.DeletedNamespace != nil:
 			delete(c.namespaces, *change.DeletedNamespace)
 		case change.Group != nil && len(change.Group.Values) == 0:

@@ -44,6 +44,7 @@ type Catalog struct {
 	limits limits
 
 	mu          sync.RWMutex
+	defaults    metadata.Defaults
 	tenants     map[string]metadata.Tenant
 	namespaces  map[metadata.Namespace]metadata.NamespaceRecord
 	groups      map[metadata.GroupName]metadata.GroupSettings
@@ -137,7 +138,11 @@ func sortByName(topics []*Topic) []*Topic {
 }
 
 // Defaults is the cluster's policy, which namespaces override.
-func (c *Catalog) Defaults() Policy { return c.cfg.Defaults }
+func (c *Catalog) Defaults() Policy {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.cfg.Defaults.with(c.defaults.Policies)
+}
 
 // Inherited is the policy of a topic in ns that overrides nothing.
 func (c *Catalog) Inherited(ns metadata.Namespace) Policy {
@@ -147,7 +152,7 @@ func (c *Catalog) Inherited(ns metadata.Namespace) Policy {
 }
 
 func (c *Catalog) inheritedLocked(ns metadata.Namespace) Policy {
-	return c.cfg.Defaults.with(c.namespaces[ns].Policies)
+	return c.cfg.Defaults.with(c.defaults.Policies).with(c.namespaces[ns].Policies)
 }
 
 // Reshaped is closed by the next change to a tenant or a namespace.

@@ -43,7 +43,11 @@ type Policy struct {
 	GatewayLabel string // of the gateways that are to serve the namespace; empty is any
 	AutoSplit    metadata.AutoSplit
 
-	Rates metadata.Rates
+	Rates   metadata.Rates
+	Clients Clients
+
+	EncryptionRequired bool // of every message, which Kafka's cannot meet
+	Persistence        metadata.Persistence
 
 	Tiers      metadata.Tiers
 	Compaction Compaction
@@ -96,10 +100,12 @@ func (p Policy) with(o metadata.Policies) Policy {
 	set(&p.Rates.In, o.RateIn)
 	set(&p.Rates.Out, o.RateOut)
 	set(&p.Rates.Subscription, o.SubscriptionRate)
+	set(&p.EncryptionRequired, o.EncryptionRequired)
+	set(&p.Persistence, o.Persistence)
 	if kind, set := o.Kafka[metadata.TimestampType]; set {
 		p.LogTime = kind == metadata.LogAppendTime
 	}
-	p.Tiers, p.Compaction = tiersWith(p.Tiers, o), p.Compaction.with(o)
+	p.Tiers, p.Compaction, p.Clients = tiersWith(p.Tiers, o), p.Compaction.with(o), p.Clients.with(o)
 	return p
 }
 
@@ -158,6 +164,11 @@ func checkPolicies(o metadata.Policies) error {
 		{"the message TTL in ms", o.MessageTTLMs, 0, math.MaxInt64},
 		{"the limit on a consumer's unacknowledged messages", o.MaxUnackedPerConsumer, 0, math.MaxInt32},
 		{"the limit on a subscription's unacknowledged messages", o.MaxUnackedPerSubscription, 0, math.MaxInt32},
+		{"the limit on producers", o.MaxProducers, 0, math.MaxInt32},
+		{"the limit on consumers", o.MaxConsumers, 0, math.MaxInt32},
+		{"the limit on a subscription's consumers", o.MaxConsumersPerSubscription, 0, math.MaxInt32},
+		{"the limit on subscriptions", o.MaxSubscriptions, 0, math.MaxInt32},
+		{"the expiry of subscriptions in ms", o.SubscriptionExpiryMs, 0, math.MaxInt64},
 		{"the offload threshold in ms", o.OffloadAfterMs, -1, math.MaxInt64},
 		{"the offload threshold in bytes", o.OffloadBytes, -1, math.MaxInt64},
 		{"the offload deletion lag in ms", o.OffloadLagMs, -1, math.MaxInt64},
@@ -189,7 +200,8 @@ func checkPolicies(o metadata.Policies) error {
 		return fmt.Errorf("%w: a topic that is made on first use may have up to %d partitions, not %d",
 			ErrInvalidPolicy, maxPartitions, o.AutoCreate.Partitions)
 	}
-	return cmp.Or(checkQuota(o.BacklogBytes), checkQuota(o.BacklogAgeMs), checkClass(o.HotClass), checkClass(o.WarmClass), checkCompaction(o), checkPlacement(o))
+	return cmp.Or(checkQuota(o.BacklogBytes), checkQuota(o.BacklogAgeMs), checkClass(o.HotClass), checkClass(o.WarmClass),
+		checkCompaction(o), checkPlacement(o), checkClients(o), checkPersistence(o.Persistence), checkRates(o))
 }
 
 func checkTopicPolicies(o metadata.Policies) error {
@@ -198,6 +210,12 @@ func checkTopicPolicies(o metadata.Policies) error {
 	}
 	if o.GatewayLabel != nil {
 		return fmt.Errorf("%w: a namespace is pinned to gateways, not a topic", ErrInvalidPolicy)
+	}
+	if o.ResourceGroup != nil || o.PrefixedSubscriptions != nil {
+		return fmt.Errorf("%w: a resource group, and the mode of authorizing subscriptions, are set on a namespace, not a topic", ErrInvalidPolicy)
+	}
+	if q := o.Quota; q != nil && (q.Topics != 0 || q.Connections != 0) {
+		return fmt.Errorf("%w: a quota on topics or connections is set on a namespace or a tenant, not a topic", ErrInvalidPolicy)
 	}
 	return checkPolicies(o)
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"sluice/metadata"
@@ -59,6 +60,22 @@ func (p Policy) Expires() bool {
 func (c *Catalog) checkOffload(o metadata.Policies) error {
 	if o.Offload != nil && *o.Offload && !c.cfg.Defaults.Tiers.Offload {
 		return fmt.Errorf("%w: remote.storage.enable needs a cluster that was started with --offload-url", ErrInvalidPolicy)
+	}
+	return nil
+}
+
+// leastSaveRate keeps what a crash may have redelivered to the acks of a minute or two.
+const leastSaveRate = 0.01
+
+func checkPersistence(p *metadata.Persistence) error {
+	if p == nil {
+		return nil
+	}
+	if err := p.Quorum.Validate(); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalidPolicy, err)
+	}
+	if r := p.SaveRate; r != 0 && !(r >= leastSaveRate && r <= math.MaxInt32) {
+		return fmt.Errorf("%w: a cursor is to be stored %v times a second, and that must be 0 or from %v to %d", ErrInvalidPolicy, r, leastSaveRate, math.MaxInt32)
 	}
 	return nil
 }

@@ -154,6 +154,8 @@ func (l *Log) admit(mode metadata.WriteMode, b *record.Batch) error {
 		return fmt.Errorf("%w: %d bytes, of at most %d", ErrTooLarge, len(b.Payload), maxPayloadBytes)
 	case b != nil && len(b.Producer.Name) > record.MaxProducerName:
 		return fmt.Errorf("%w: a producer's name of %d bytes, of at most %d", ErrTooLarge, len(b.Producer.Name), record.MaxProducerName)
+	case b != nil && l.policy.EncryptedOnly && b.Format == record.Kafka && b.Marker == 0:
+		return fmt.Errorf("%w: the topic takes only messages that a Pulsar producer has encrypted", record.ErrInvalid)
 	case b != nil && b.Count < 1:
 		return fmt.Errorf("%w: a batch of %d offsets", ErrOutOfRange, b.Count)
 	}
@@ -174,7 +176,7 @@ func (l *Log) room() error {
 	case l.queued >= maxQueuedBytes || len(l.queue) >= maxQueuedEntries:
 		return ErrBusy
 	case l.open == nil:
-		_, err := l.env.Ledgers.Place(l.env.Quorum, 0, l.need())
+		_, err := l.env.Ledgers.Place(l.quorum(), 0, l.need())
 		return err
 	}
 	return nil

@@ -1,6 +1,7 @@
 package managedlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,6 +73,10 @@ type Policy struct {
 	Mode      metadata.WriteMode
 	// LogTime gives records the time of their append in place of their producer's.
 	LogTime bool
+	// Quorum is that of new ledgers. The zero value is the Env's.
+	Quorum metadata.Quorum
+	// EncryptedOnly refuses Kafka's batches, which cannot say that they are.
+	EncryptedOnly bool
 }
 
 // Config names a log and the authority under which it is opened.
@@ -326,3 +331,5 @@ func (l *Log) fence() protocol.Fence {
 func (l *Log) need() ledger.Need {
 	return ledger.Need{Class: l.policy.Tiers.HotClass, Vital: l.cfg.ID.IsTable()}
 }
+
+func (l *Log) quorum() metadata.Quorum { return cmp.Or(l.policy.Quorum, l.env.Quorum) }

@@ -31,7 +31,7 @@ func (l *Log) rollDue() bool {
 	if status.Stuck || status.Fenced {
 		return true
 	}
-	full := o.sentBytes >= l.policy.LedgerMaxBytes || len(o.summary.aborted) >= rollAborts
+	full := o.sentBytes >= l.policy.LedgerMaxBytes || len(o.summary.aborted) >= rollAborts || o.quorum != l.quorum()
 	if !full && status.Degraded == nil {
 		return false
 	}
@@ -112,7 +112,7 @@ func (l *Log) roll(regardless bool) error {
 		return err
 	}
 	l.mu.Lock()
-	wanted, end, need := regardless || len(l.queue) > 0, l.end, l.need()
+	wanted, end, need, quorum := regardless || len(l.queue) > 0, l.end, l.need(), l.quorum()
 	l.mu.Unlock()
 	need.Vital = need.Vital || regardless // such a ledger is made so that a larger one can go
 
@@ -120,9 +120,9 @@ func (l *Log) roll(regardless bool) error {
 	var unplaced error
 	if wanted {
 		var members []metadata.Member
-		if members, unplaced = l.env.Ledgers.Place(l.env.Quorum, ledgerID, need); unplaced == nil {
+		if members, unplaced = l.env.Ledgers.Place(quorum, ledgerID, need); unplaced == nil {
 			next = &metadata.Ledger{
-				ID: ledgerID, Log: l.cfg.ID, Epoch: l.cfg.Epoch, Quorum: l.env.Quorum,
+				ID: ledgerID, Log: l.cfg.ID, Epoch: l.cfg.Epoch, Quorum: quorum,
 				Members: members, Class: need.Class, Created: time.Now().UnixMilli(), FirstOffset: end,
 			}
 			change.Put = append(change.Put, *next)

@@ -72,12 +72,12 @@ type bookieSink struct {
 
 func (l *Log) newBookieSink(ctx context.Context, r metadata.Ledger, warm bool) (_ *bookieSink, err error) {
 	l.mu.Lock()
-	need := l.need()
+	need, quorum := l.need(), l.quorum()
 	if warm {
 		need.Class = l.policy.Tiers.WarmClass
 	}
 	l.mu.Unlock()
-	r.Sealed, r.Quorum, r.Class = false, l.env.Quorum, need.Class
+	r.Sealed, r.Quorum, r.Class = false, quorum, need.Class
 	if r.Members, err = l.env.Ledgers.Place(r.Quorum, r.ID, need); err != nil {
 		return nil, err
 	}

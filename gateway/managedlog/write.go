@@ -25,6 +25,7 @@ type openLedger struct {
 	summary     *summary
 	predecessor id.Ledger
 	created     time.Time
+	quorum      metadata.Quorum
 
 	inFlight  int   // how many of the queue's first entries were sent
 	sentBytes int64 // in all
@@ -47,7 +48,7 @@ func (l *Log) inFlight() int {
 
 // begin starts to write a ledger whose record is stored.
 func (l *Log) begin(record *metadata.Ledger, predecessor id.Ledger, need ledger.Need) {
-	o := &openLedger{summary: newSummary(record), predecessor: predecessor, created: time.Now(), checkpoint: id.NoEntry}
+	o := &openLedger{summary: newSummary(record), predecessor: predecessor, created: time.Now(), quorum: record.Quorum, checkpoint: id.NoEntry}
 	o.writer = l.env.Ledgers.Write(*record, l.fence(), need, func() { l.writerChanged(o) })
 	o.summary.open = slices.Clone(l.txns.open)
 	l.open, l.txns = o, &o.summary.outcomes

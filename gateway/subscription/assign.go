@@ -65,7 +65,7 @@ func (r *dispatcher) offer(d *dispatch, policy *Policy, i int, now time.Time) (h
 	case left == 0:
 	case policy.TTL > 0 && (r.durable || d.kind != Exclusive) && max(header.AppendTime, header.DeliverAt) <= now.Add(-policy.TTL).UnixMilli():
 		r.drop(from, to)
-	case fresh && d.kind.shares() && header.DeliverAt > now.UnixMilli():
+	case fresh && d.kind.shares() && !policy.NoDelay && header.DeliverAt > now.UnixMilli():
 		d.delayed.push(header.DeliverAt, from, m.Count, way)
 	case r.staged.touches(from, to):
 		// All of it waits: a client takes the masked part of a batch for acknowledged, and says so later.

@@ -120,6 +120,11 @@ func (s *Subscription) attach(cfg ConsumerConfig) (*Consumer, error) {
 	if _, err := stickyShares(consumers); err != nil {
 		return nil, err
 	}
+	if err := s.set.roomForConsumer(s.set.consumers.Add(1) - 1); err != nil {
+		s.set.consumers.Add(-1)
+		return nil, err
+	}
+	s.noteIdle(0)
 	if s.flow == nil {
 		s.flow = newDispatch(&cfg, s.cursor.floor())
 		if clean := s.set.cfg.Clean; clean != nil && s.settings.Unread {
@@ -149,6 +154,9 @@ func (s *Subscription) admits(cfg *ConsumerConfig) error {
 	case len(s.consumers) >= maxConsumers:
 		return fmt.Errorf("%w: %d consumers", ErrLimit, maxConsumers)
 	}
+	if limit := s.set.policy.Load().MaxConsumersPerSubscription; limit > 0 && len(s.consumers) >= limit {
+		return fmt.Errorf("%w: %d on subscription %s", ErrFull, limit, s.name)
+	}
 	return nil
 }
 
@@ -160,6 +168,7 @@ func (s *Subscription) detachAll() []*Consumer {
 		c.closed = true
 	}
 	s.poke()
+	s.set.consumers.Add(-int64(len(all)))
 	s.consumers, s.flow, s.emptySince = nil, nil, time.Now()
 	return all
 }
@@ -174,6 +183,7 @@ func (c *Consumer) Close() {
 		return
 	}
 	c.closed = true
+	s.set.consumers.Add(-1)
 	s.takeBack(c, 0, maxOffset, true)
 	s.consumers = slices.DeleteFunc(slices.Clone(s.consumers), func(other *Consumer) bool { return other == c })
 	if len(s.consumers) > 0 {

@@ -29,7 +29,7 @@
 //  1. An offset is acknowledged only by a consumer, an operator or a policy, or
 //     because the log has nothing to send there.
 //  2. Whoever asks is told of an ack only once it is durable. Any other is on its
-//     way to the table within saveDelay.
+//     way to the table within saveDelay, or the policy's.
 //  3. Under KeyShared, one consumer at a time holds the messages of a hash, and
 //     gets them in order, unless the consumers allow otherwise or they are delayed.
 //  4. Sinks and callbacks are called with no lock held.

@@ -29,6 +29,8 @@ type settings struct {
 	Compacted bool `json:"compacted,omitempty"`
 	// Unread says that it was put at the log's start, and has sent nothing since.
 	Unread bool `json:"unread,omitempty"`
+	// IdleSince, in Unix milliseconds, says that it has had no consumer since then: see expire.go.
+	IdleSince int64 `json:"idleSince,omitempty"`
 
 	// Generation is a share's. Started says that it has been given a first offset.
 	Generation int64 `json:"generation,omitempty"`

@@ -25,6 +25,7 @@ const (
 type saving struct {
 	exists bool      // whether the table has the subscription
 	floor  id.Offset // as the table has it
+	idle   bool      // whether it has had an IdleSince since it was loaded
 
 	rewrite    bool // what the table has is void: the subscription is new, moved or deleted
 	settings   bool // have changed
@@ -96,7 +97,7 @@ func (s *Subscription) saveSoon() {
 		clear(s.cursor.dirty)
 	}
 	if v := &s.saved; v.timer == nil && !v.running && !s.closed && s.unsaved() {
-		delay := saveDelay
+		delay := max(saveDelay, s.set.policy.Load().SaveDelay)
 		if v.failing {
 			delay = readPause
 		}

@@ -40,6 +40,7 @@ var (
 	ErrHashRanges   = errors.New("invalid hash ranges")
 	ErrDurability   = errors.New("a durable subscription and a reader cannot share a name")
 	ErrLimit        = errors.New("a limit of subscriptions is reached")
+	ErrFull         = errors.New("the topic's policy allows no more consumers")
 	ErrInvalid      = errors.New("invalid subscription")
 	ErrClosed       = errors.New("the subscription is no longer served here")
 	ErrSeek         = errors.New("the subscription was moved to another position")
@@ -79,6 +80,12 @@ type Policy struct {
 	TTL time.Duration
 	// The limits on unacknowledged records bind Shared and KeyShared consumers.
 	MaxUnackedPerConsumer, MaxUnackedPerSubscription int
+	// These count readers too. The first and the last are for the whole partition.
+	MaxConsumers, MaxConsumersPerSubscription, MaxSubscriptions int
+	// NoDelay has a delayed message sent at once.
+	NoDelay bool
+	// SaveDelay lets acks that nobody waits for be gathered for longer than saveDelay.
+	SaveDelay time.Duration
 	// Ended says that the log takes no more records.
 	Ended bool
 }
@@ -102,6 +109,8 @@ type Set struct {
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup // added to only for a subscription that is not closed, under its mutex
 
+	consumers atomic.Int64 // of all its subscriptions
+
 	mu     sync.Mutex // taken before a subscription's
 	byName map[string]*Subscription
 	closed bool
@@ -114,6 +123,7 @@ func Open(cfg Config) (*Set, error) {
 		return nil, err
 	}
 	if err = set.openStaged(); err == nil {
+		cfg.Policy = Policy{} // which is not for shares
 		set.shares, err = open(cfg, table.Shares, cfg.Log)
 	}
 	if err != nil {
@@ -149,6 +159,7 @@ func (set *Set) load(parts []string, value []byte) (err error) {
 		s := newSubscription(set, Spec{Name: parts[2], Durable: true})
 		s.saved.exists = true
 		s.settings, err = parseSettings(value)
+		s.saved.idle = s.settings.IdleSince != 0
 		set.byName[s.name] = s
 		return err
 	case len(parts) == 4 && len(parts[3]) == 8 && set.byName[parts[2]] != nil:
@@ -200,6 +211,10 @@ func (set *Set) Subscribe(ctx context.Context, spec Spec, create bool, cfg Consu
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
+	// Asked first here, so that a consumer that is refused leaves no subscription behind.
+	if err := set.roomForConsumer(set.consumers.Load()); err != nil {
+		return nil, err
+	}
 	for {
 		s, _, err := set.obtain(ctx, spec, create)
 		if err != nil {
@@ -208,10 +223,24 @@ func (set *Set) Subscribe(ctx context.Context, spec Spec, create bool, cfg Consu
 		if s.durable != (spec.Durable && set.cfg.Table != nil) {
 			return nil, fmt.Errorf("%w: %s", ErrDurability, spec.Name)
 		}
-		if c, err := s.attach(cfg); !errors.Is(err, ErrDeleted) {
-			return c, err
+		c, err := s.attach(cfg)
+		if err == nil {
+			if err = s.awaitInUse(ctx); err == nil {
+				return c, nil
+			}
+			c.Close()
+		}
+		if !errors.Is(err, ErrDeleted) {
+			return nil, err
 		}
 	}
+}
+
+func (set *Set) roomForConsumer(present int64) error {
+	if limit := set.policy.Load().MaxConsumers; limit > 0 && present >= int64(limit) {
+		return fmt.Errorf("%w: %d on a partition", ErrFull, limit)
+	}
+	return nil
 }
 
 // obtain returns a subscription that is as durable as it should be.
@@ -250,6 +279,9 @@ func (set *Set) find(spec Spec, create bool) (s *Subscription, made bool, err er
 		return nil, false, fmt.Errorf("%w: a name has 1 to %d bytes", ErrInvalid, MaxNameBytes)
 	case len(set.byName) >= maxSubscriptions:
 		return nil, false, fmt.Errorf("%w: %d on one partition", ErrLimit, maxSubscriptions)
+	}
+	if limit := set.policy.Load().MaxSubscriptions; limit > 0 && len(set.byName) >= limit {
+		return nil, false, fmt.Errorf("%w: the topic's policy allows %d on a partition", ErrLimit, limit)
 	}
 	if err := checkProperties(spec.Properties); err != nil {
 		return nil, false, err

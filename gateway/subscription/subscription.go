@@ -154,6 +154,7 @@ func (s *Subscription) Seek(ctx context.Context, offset id.Offset) error {
 		return err
 	}
 	closed := s.detachAll()
+	s.noteIdle(0)
 	s.cursor = newCursor(s.set.clamp(offset))
 	s.saved.rewrite, s.saved.unresolved, s.settings.Unread = s.durable, nil, s.cursor.floor() == s.set.clamp(0)
 	s.mu.Unlock()

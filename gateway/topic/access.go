@@ -121,11 +121,13 @@ func (p *Partition) admit(n *Producer) (out evicted, epoch *table.Write, err err
 	} else {
 		holder = nil
 	}
-	queued := slices.IndexFunc(p.waiting, n.succeeds)
+	queued, limit := slices.IndexFunc(p.waiting, n.succeeds), p.Topic().Policy.Clients.MaxProducers
 
 	switch access := n.cfg.Access; {
 	case access != ExclusiveWithFencing && queued < 0 && others+len(p.waiting) >= maxProducers:
 		return nil, nil, fmt.Errorf("%w: it has %d", ErrBusy, maxProducers)
+	case access != ExclusiveWithFencing && queued < 0 && limit > 0 && others+len(p.waiting) >= limit:
+		return nil, nil, fmt.Errorf("%w: its policy allows %d on a partition", ErrBusy, limit)
 	case access == Shared:
 		out, err = p.share(n, holder)
 		return out, nil, err

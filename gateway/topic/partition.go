@@ -103,6 +103,7 @@ type Partition struct {
 	loaded time.Time
 	topic  atomic.Pointer[catalog.Topic] // replaced under mu
 	meters meters
+	joins  joins
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -206,6 +207,9 @@ func (p *Partition) Subscribe(ctx context.Context, spec subscription.Spec, consu
 		return nil, err
 	}
 	defer p.arrived()
+	if err := p.checkConsumer(spec.Name, &consumer); err != nil {
+		return nil, err
+	}
 	if p.memory != nil {
 		if consumer.Compacted {
 			return nil, fmt.Errorf("%w: a non-persistent topic cannot be read compacted", subscription.ErrInvalid)

@@ -44,7 +44,16 @@ func (p *Partition) subscriptionPolicy() subscription.Policy {
 	return subscription.Policy{
 		TTL: policy.MessageTTL, Ended: closed(p.ended),
 		MaxUnackedPerConsumer: policy.MaxUnackedPerConsumer, MaxUnackedPerSubscription: policy.MaxUnackedPerSubscription,
+		MaxConsumers: policy.Clients.MaxConsumers, MaxConsumersPerSubscription: policy.Clients.MaxConsumersPerSubscription,
+		MaxSubscriptions: policy.Clients.MaxSubscriptions, NoDelay: policy.Clients.Delay.Off, SaveDelay: saveDelay(policy.Persistence),
 	}
+}
+
+func saveDelay(p metadata.Persistence) time.Duration {
+	if p.SaveRate == 0 {
+		return 0
+	}
+	return time.Duration(float64(time.Second) / p.SaveRate)
 }
 
 // restrict tells the log why it must refuse writes, if it must. That covers
@@ -86,13 +95,16 @@ func (p *Partition) AwaitEnd(ctx context.Context) error {
 }
 
 // Timed reports whether a policy acts on subscriptions as time passes or as a log grows.
-func Timed(policy catalog.Policy) bool { return policy.MessageTTL > 0 || hasQuota(policy) }
+func Timed(policy catalog.Policy) bool {
+	return policy.MessageTTL > 0 || hasQuota(policy) || policy.Clients.SubscriptionExpiry > 0
+}
 
 func hasQuota(policy catalog.Policy) bool {
 	return policy.BacklogBytes.Limit >= 0 || policy.BacklogAgeMs.Limit >= 0
 }
 
-// Tend applies the TTL and the backlog quotas, and forgets readers that have left.
+// Tend applies the TTL and the backlog quotas, deletes subscriptions that have
+// expired, and forgets readers that have left.
 func (p *Partition) Tend(ctx context.Context) error {
 	p.set.Tidy()
 	p.measure() // before retention takes ledgers that were not counted
@@ -102,8 +114,9 @@ func (p *Partition) Tend(ctx context.Context) error {
 	}
 	return p.inTurn(ctx, func() error {
 		p.tendGaps(ctx)
+		idle := p.set.Expire(ctx, p.Topic().Policy.Clients.SubscriptionExpiry)
 		expiry := p.applyTTL(ctx)
-		return cmp.Or(p.applyQuotas(ctx), expiry)
+		return cmp.Or(p.applyQuotas(ctx), expiry, idle)
 	})
 }
 
@@ -112,10 +125,13 @@ func (p *Partition) Tend(ctx context.Context) error {
 func (p *Partition) Interval(inUse bool) time.Duration {
 	policy := p.Topic().Policy
 	_, end := p.log.Bounds()
-	if p.memory != nil || !inUse && lowestFloor(p.durable()) >= end {
+	if p.memory != nil {
 		return 0
 	}
-	var interval time.Duration
+	interval := p.set.NextExpiry(policy.Clients.SubscriptionExpiry)
+	if !inUse && lowestFloor(p.durable()) >= end {
+		return interval
+	}
 	within := func(d time.Duration) { interval = min(cmp.Or(interval, d), d) }
 	if policy.MessageTTL > 0 {
 		within(fraction(policy.MessageTTL))

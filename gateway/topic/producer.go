@@ -91,8 +91,8 @@ func (p *Producer) LastSequence() int64 {
 	return -1
 }
 
-// Send is [managedlog.Log.Append]. After one refusal but ErrTxnNotOpen, or once the producer is
-// closed, it refuses all, so that nothing is stored behind a send that failed.
+// Send is [managedlog.Log.Append]. After one refusal that is not the batch's own fault, or once
+// the producer is closed, it refuses all, so that nothing is stored behind a send that failed.
 // done must not call Send or AddProducer.
 func (p *Producer) Send(b record.Batch, done func(managedlog.Appended, error)) error {
 	partition := p.partition
@@ -103,6 +103,9 @@ func (p *Producer) Send(b record.Batch, done func(managedlog.Appended, error)) e
 	}
 	if p.Waiting() {
 		return p.refuse(fmt.Errorf("%w: %q sent before its turn", ErrBusy, p.cfg.Name))
+	}
+	if err := partition.checkBatch(&b); err != nil {
+		return err
 	}
 	if err := partition.log.Append(b, done); errors.Is(err, managedlog.ErrTxnNotOpen) {
 		return err // it is the batch that is wrong, and it will not come again
