@@ -69,7 +69,7 @@ func errorCode(err error) wire.Code {
 		return wire.ProducerBlockedQuotaExceededException
 	case isAny(err, subscription.ErrNotFound):
 		return wire.SubscriptionNotFound
-	case isAny(err, subscription.ErrBusy, subscription.ErrTypeMismatch):
+	case isAny(err, subscription.ErrBusy, subscription.ErrTypeMismatch, subscription.ErrFull):
 		return wire.ConsumerBusy
 	case isAny(err, subscription.ErrHashRanges):
 		return wire.ConsumerAssignError
