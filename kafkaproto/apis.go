@@ -90,6 +90,12 @@ func newAPITable() apiTable {
 		row(0, 0, (*session).describeTopicPartitions),
 		row(1, 4, (*session).describeLogDirs),
 		row(0, 2, (*session).updateFeatures),
+
+		row(1, 3, (*session).describeACLs),
+		row(1, 3, (*session).createACLs),
+		row(1, 3, (*session).deleteACLs),
+		row(0, 0, (*session).describeUserSCRAMCredentials),
+		row(0, 0, (*session).alterUserSCRAMCredentials),
 	}
 	table := make(apiTable, kmsg.MaxKey+1)
 	for _, a := range rows {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/record"
@@ -66,6 +67,10 @@ func errorCode(err error) int16 {
 		code = kerr.InvalidPartitions
 	case is(catalog.ErrInvalidPolicy):
 		code = kerr.InvalidConfig
+	case is(auth.ErrInvalid):
+		code = kerr.InvalidRequest
+	case is(auth.ErrDenied):
+		code = kerr.ClusterAuthorizationFailed
 	case is(context.DeadlineExceeded), is(context.Canceled):
 		code = kerr.RequestTimedOut
 	}
