@@ -33,6 +33,7 @@ import (
 	"sluice/gateway/compact"
 	"sluice/gateway/convert"
 	"sluice/gateway/managedlog"
+	"sluice/gateway/quota"
 	"sluice/gateway/slot"
 	"sluice/gateway/topic"
 	"sluice/internal/id"
@@ -92,6 +93,8 @@ type Gateway struct {
 	env       *managedlog.Env
 	catalog   *catalog.Catalog
 	auth      *auth.Authority
+	quotas    *quota.Quotas
+	sizes     sizes
 	slots     *slot.Map
 	bookies   *bookies
 	repair    *repair.Service
@@ -134,6 +137,7 @@ func Start(ctx context.Context, cfg Config) (_ *Gateway, err error) {
 	g := &Gateway{
 		cfg: cfg, due: newSchedule(), reapNow: make(chan struct{}, 1), purgeNow: make(chan struct{}, 1), closing: make(chan struct{}),
 		logs: map[id.Log]*held{}, seats: map[id.Log]*seat{}, tables: knownTables{bySlot: map[id.Slot]knownTable{}},
+		sizes:  sizes{bytes: map[id.Topic]map[int32]int64{}},
 		memory: topic.NewMemory(cfg.CacheBytes / 4), converter: convert.New(convert.Config{CacheBytes: cfg.CacheBytes / 4, Metrics: cfg.Metrics}),
 	}
 	g.compactor = compact.New(compact.Config{MemoryBytes: min(cfg.CacheBytes/4, maxCompactionBytes), Metrics: cfg.Metrics})
@@ -168,6 +172,10 @@ func Start(ctx context.Context, cfg Config) (_ *Gateway, err error) {
 		return nil, err
 	}
 	undo = append(undo, g.auth.Close)
+	if g.quotas, err = quota.Open(ctx, quota.Config{Store: cfg.Store, Catalog: g.catalog, Metrics: cfg.Metrics}); err != nil {
+		return nil, err
+	}
+	undo = append(undo, g.quotas.Close)
 	g.bookies.awaitDials(ctx)
 	if g.repair, err = g.openRepair(ctx); err != nil {
 		return nil, err
@@ -187,6 +195,7 @@ func Start(ctx context.Context, cfg Config) (_ *Gateway, err error) {
 	g.stop = func() { unsubscribe(); stop() }
 	g.background.Go(func() { g.followSlots(running) })
 	g.background.Go(func() { g.followTraffic(running) })
+	g.background.Go(func() { g.followStorage(running) })
 	g.background.Go(func() { g.sweep(running) })
 	g.background.Go(func() { g.reap(running) })
 	g.background.Go(func() { g.purge(running) })
@@ -233,6 +242,7 @@ func (g *Gateway) Close(ctx context.Context) (err error) {
 		g.closeLogs(sealing)
 
 		err = g.slots.Close(ctx)
+		g.quotas.Close()
 		g.auth.Close()
 		g.catalog.Close()
 		g.bookies.close()
@@ -254,6 +264,9 @@ func (g *Gateway) Catalog() *catalog.Catalog { return g.catalog }
 
 // Auth says who a client is, and what it may do.
 func (g *Gateway) Auth() *auth.Authority { return g.auth }
+
+// Quotas is what tenants, namespaces, topics and clients have used of their limits.
+func (g *Gateway) Quotas() *quota.Quotas { return g.quotas }
 
 // Converter shows each protocol's readers the batches of the others.
 func (g *Gateway) Converter() *convert.Converter { return g.converter }

@@ -215,6 +215,7 @@ func (g *Gateway) topicChanged(before, after *catalog.Topic) {
 				g.due.by(id.TableLog(s), time.Now().Add(sweepDelay)) // to prune it
 			}
 		}
+		g.sizes.forget(before.ID)
 		wake(g.reapNow)
 	default:
 		changed := before.Policy != after.Policy || before.Mode != after.Mode

@@ -153,7 +153,8 @@ func (g *Gateway) openPartition(ctx context.Context, name id.Log, s *seat, forCl
 	var cfg topic.Config
 	cfg = topic.Config{
 		Catalog: g.catalog, Topic: t, Index: name.Partition, Node: g.slots.Self().Node, Logger: g.cfg.Logger,
-		Used: func() { g.useSeat(name, s) },
+		Meter: meter{g, name},
+		Used:  func() { g.useSeat(name, s) },
 		Closed: func() {
 			if s.held != nil && cfg.Owner.Context().Err() != nil && !s.held.ended() {
 				g.due.by(name, time.Now()) // the table was lost, and nothing now applies the quota

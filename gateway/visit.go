@@ -92,6 +92,7 @@ func (g *Gateway) visitPartition(ctx context.Context, t *catalog.Topic, name id.
 		}
 	}
 	due, err := h.log.Sweep(ctx, hold)
+	g.sizes.note(name, h.log.Usage().Bytes)
 	now := time.Now()
 	h.log.ForgetManifest(now.Add(-idleTime))
 	choreDue, busy := g.planChores(job{t, name, h, p}, now) // whatever failed: they may free the disk

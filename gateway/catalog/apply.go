@@ -21,20 +21,24 @@ func (c *Catalog) apply(changes []metadata.CatalogChange) {
 			told = c.remove(told, *change.DeletedTopic)
 		case change.Namespace != nil:
 			c.namespaces[change.Namespace.Name] = *change.Namespace
+			c.noteQuotas(change.Namespace.Name, quotasIn(change.Namespace.Policies))
 			told = c.inherit(told, change.Namespace.Name)
 		case change.Defaults != nil:
 			c.defaults = *change.Defaults
 			told = c.inheritAll(told)
 		case change.DeletedNamespace != nil:
 			delete(c.namespaces, *change.DeletedNamespace)
+			c.noteQuotas(*change.DeletedNamespace, Quotas{})
 		case change.Group != nil && len(change.Group.Values) == 0:
 			delete(c.groups, change.Group.Name)
 		case change.Group != nil:
 			c.groups[change.Group.Name] = *change.Group
 		case change.Tenant != nil:
 			c.tenants[change.Tenant.Name] = *change.Tenant
+			c.noteQuotas(metadata.Namespace{Tenant: change.Tenant.Name}, Quotas{Tenant: change.Tenant.Quota})
 		case change.DeletedTenant != "":
 			delete(c.tenants, change.DeletedTenant)
+			c.noteQuotas(metadata.Namespace{Tenant: change.DeletedTenant}, Quotas{})
 		}
 	}
 	if slices.ContainsFunc(changes, reshapes) {
@@ -61,9 +65,9 @@ func (c *Catalog) put(told []transition, t *Topic) []transition {
 		told, before = c.remove(told, t.Name), nil
 	}
 	if before != nil {
-		c.partitions -= int(before.Partitions)
+		c.resize(before, -1)
 	}
-	c.partitions += int(t.Partitions)
+	c.resize(t, 1)
 	c.byName[t.Name], c.byID[t.ID] = t, t
 	return append(told, transition{before, t})
 }
@@ -73,7 +77,7 @@ func (c *Catalog) remove(told []transition, name metadata.TopicName) []transitio
 	if before == nil {
 		return told
 	}
-	c.partitions -= int(before.Partitions)
+	c.resize(before, -1)
 	delete(c.byName, name)
 	delete(c.byID, before.ID)
 	return append(told, transition{before, nil})

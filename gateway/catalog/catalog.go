@@ -20,6 +20,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"sluice/internal/id"
 	"sluice/metadata"
@@ -42,13 +43,20 @@ type Catalog struct {
 	cfg    Config
 	view   *metadata.View
 	limits limits
+	turns  sync.Map // see takeTurn
+
+	// These two are written under mu, and spare a reader that.
+	hasQuotas     atomic.Bool
+	storageQuotas atomic.Int64
 
 	mu          sync.RWMutex
 	defaults    metadata.Defaults
 	tenants     map[string]metadata.Tenant
 	namespaces  map[metadata.Namespace]metadata.NamespaceRecord
 	groups      map[metadata.GroupName]metadata.GroupSettings
-	partitions  int // of all topics
+	partitions  int                           // of all topics
+	sizes       map[metadata.Namespace]size   // of namespaces and, with no Name, of tenants
+	quotas      map[metadata.Namespace]Quotas // likewise
 	byName      map[metadata.TopicName]*Topic
 	byID        map[id.Topic]*Topic
 	reshaped    chan struct{} // closed and replaced when a tenant or a namespace changes
@@ -76,6 +84,8 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 		namespaces: map[metadata.Namespace]metadata.NamespaceRecord{},
 		groups:     map[metadata.GroupName]metadata.GroupSettings{},
 		byName:     map[metadata.TopicName]*Topic{},
+		sizes:      map[metadata.Namespace]size{},
+		quotas:     map[metadata.Namespace]Quotas{},
 		byID:       map[id.Topic]*Topic{},
 		reshaped:   make(chan struct{}),
 	}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 
 	"sluice/metadata"
@@ -37,7 +38,7 @@ func (c *Catalog) roomForTopic(name metadata.TopicName, partitions int32) error 
 	case topics >= c.limits.topics:
 		return fmt.Errorf("%w of %d topics", ErrLimit, c.limits.topics)
 	}
-	return c.roomForPartitions(partitions)
+	return cmp.Or(c.roomForPartitions(partitions), c.withinQuotas(name.Namespace, size{1, int64(partitions)}))
 }
 
 func (c *Catalog) roomForPartitions(more int32) error {

@@ -85,7 +85,7 @@ func (c *Catalog) DeleteNamespace(ctx context.Context, ns metadata.Namespace) er
 }
 
 func checkNamespace(r metadata.NamespaceRecord) error {
-	return cmp.Or(checkNamespaceName(r.Name), checkPolicies(r.Policies), checkProperties(r.Properties))
+	return cmp.Or(checkNamespaceName(r.Name), checkPolicies(r.Policies), checkQuotas(r.Policies, true), checkProperties(r.Properties))
 }
 
 func (c *Catalog) changeNamespace(ctx context.Context, ns metadata.Namespace, write func(metadata.NamespaceRecord) error) error {

@@ -214,10 +214,7 @@ func checkTopicPolicies(o metadata.Policies) error {
 	if o.ResourceGroup != nil || o.PrefixedSubscriptions != nil {
 		return fmt.Errorf("%w: a resource group, and the mode of authorizing subscriptions, are set on a namespace, not a topic", ErrInvalidPolicy)
 	}
-	if q := o.Quota; q != nil && (q.Topics != 0 || q.Connections != 0) {
-		return fmt.Errorf("%w: a quota on topics or connections is set on a namespace or a tenant, not a topic", ErrInvalidPolicy)
-	}
-	return checkPolicies(o)
+	return cmp.Or(checkPolicies(o), checkQuotas(o, false))
 }
 
 func checkQuota(q *metadata.BacklogQuota) error {

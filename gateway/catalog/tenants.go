@@ -57,7 +57,7 @@ func (c *Catalog) DeleteTenant(ctx context.Context, name string) error {
 }
 
 func checkTenant(t metadata.Tenant) error {
-	return cmp.Or(checkEntityName("tenant", t.Name), checkList("admin roles", t.AdminRoles), checkList("allowed clusters", t.AllowedClusters))
+	return cmp.Or(checkEntityName("tenant", t.Name), checkLimits(t.Quota), checkList("admin roles", t.AdminRoles), checkList("allowed clusters", t.AllowedClusters))
 }
 
 func (c *Catalog) changeTenant(ctx context.Context, name string, write func(metadata.Tenant) error) error {

@@ -31,7 +31,7 @@ func CoordinatorTopic() metadata.TopicName {
 
 // Validate returns the refusal that Create would, judging by the local view.
 func (c *Catalog) Validate(name metadata.TopicName, partitions int32, overrides metadata.Policies) error {
-	return cmp.Or(checkNew(name, partitions, overrides), c.checkOffload(overrides), c.roomForTopic(name, partitions))
+	return cmp.Or(checkNew(name, partitions, overrides), c.checkOffload(overrides), c.roomForTopic(name, partitions), withinOwnQuota(overrides, partitions))
 }
 
 func checkNew(name metadata.TopicName, partitions int32, overrides metadata.Policies) error {
@@ -65,9 +65,14 @@ func (c *Catalog) create(ctx context.Context, spec Spec) (*Topic, error) {
 	if name == CoordinatorTopic() {
 		return nil, fmt.Errorf("%w: %s is reserved for finding transaction coordinators", ErrInvalidName, name.Name)
 	}
-	if err := c.checkOffload(spec.Overrides); err != nil {
+	if err := cmp.Or(c.checkOffload(spec.Overrides), withinOwnQuota(spec.Overrides, partitions)); err != nil {
 		return nil, err
 	}
+	done, err := c.takeTurn(ctx, name.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	if err := c.confirm(ctx, func() error { return c.roomForTopic(name, partitions) }); err != nil {
 		return nil, err
 	}
@@ -89,6 +94,11 @@ func (c *Catalog) create(ctx context.Context, spec Spec) (*Topic, error) {
 // Mode. edit is given a copy, and is called again if another change gets in
 // first. Its error is returned as it is.
 func (c *Catalog) Update(ctx context.Context, name metadata.TopicName, edit func(*Topic) error) (*Topic, error) {
+	done, err := c.takeTurn(ctx, name.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	for {
 		t, err := c.latest(ctx, name)
 		if err != nil {
@@ -121,10 +131,11 @@ func (c *Catalog) edited(t *Topic, edit func(*Topic) error) (metadata.Topic, err
 	if err == nil {
 		err = checkSplittable(record, c.Inherited(t.Name.Namespace).with(record.Policies))
 	}
-	if err != nil {
+	more := record.Partitions - t.Partitions
+	if err != nil || more == 0 {
 		return record, err
 	}
-	return record, c.roomForPartitions(record.Partitions - t.Partitions)
+	return record, cmp.Or(c.roomForPartitions(more), c.withinQuotas(t.Name.Namespace, size{0, int64(more)}), withinOwnQuota(record.Policies, record.Partitions))
 }
 
 // Delete deletes a topic and returns what it was. Its logs are removed later.

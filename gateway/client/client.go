@@ -97,6 +97,7 @@ func New(g *gateway.Gateway, logger *slog.Logger) *Client {
 		stop: stop, peers: map[endpoint]*rpc.Client{},
 	}
 	c.follower.Go(func() { c.follow(ctx) })
+	c.follower.Go(func() { c.shareQuotas(ctx) })
 	g.OnGrowth(c.ExtendSubscriptions)
 	return c
 }

@@ -216,7 +216,7 @@ func TestDisplacedProcessStaysOut(t *testing.T) {
 	succeed(t, first.Close(t.Context()))
 	gateways, err := store.Gateways(t.Context())
 	succeed(t, err)
-	if !slices.Equal(gateways, []metadata.Gateway{second.Self()}) || len(second.Claims()) != second.Count() {
+	if !reflect.DeepEqual(gateways, []metadata.Gateway{second.Self()}) || len(second.Claims()) != second.Count() {
 		t.Errorf("gateways are %v, and the second has %d claims", gateways, len(second.Claims()))
 	}
 }

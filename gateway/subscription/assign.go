@@ -4,6 +4,7 @@ import (
 	"sort"
 	"time"
 
+	"sluice/gateway/quota"
 	"sluice/internal/id"
 )
 
@@ -30,7 +31,7 @@ func (r *dispatcher) assign(d *dispatch, policy *Policy, from id.Offset, now tim
 			break
 		}
 		handled, more := r.offer(d, policy, i, now)
-		if progress = progress || handled; !more {
+		if progress = progress || handled; !more || r.throttle.sent.Reaches(r.throttle.portion) {
 			break
 		}
 		at = gapEnd + id.Offset(w.messages[i].Count)
@@ -128,6 +129,7 @@ func (r *dispatcher) send(c *Consumer, delivery Delivery, records int64, now tim
 	c.next.bytes += len(delivery.Data) + deliveryBytes
 	c.unreleasedBytes += len(delivery.Data) + deliveryBytes
 	c.permits -= records
+	r.throttle.sent.Add(quota.Amount{Bytes: int64(len(delivery.Data)), Messages: records})
 	for _, t := range [...]*totals{&c.totals, &r.totals} {
 		t.sent, t.sentBytes, t.lastSent = t.sent+records, t.sentBytes+int64(len(delivery.Data)), now
 	}

@@ -24,6 +24,7 @@ type dispatcher struct {
 	windowOf     *dispatch
 	messageBytes int // on average, lately
 	failing      bool
+	throttle     throttle
 
 	// What a step leaves to be done once the mutex is released.
 	ready []*Deliveries
@@ -59,7 +60,9 @@ func (s *Subscription) run() {
 			select {
 			case <-wake:
 			case <-timer.C:
-				r.dropWindow()
+				if sleep >= windowLife || !r.throttle.waiting {
+					r.dropWindow()
+				}
 			case <-s.set.ctx.Done():
 			}
 		}
@@ -87,10 +90,17 @@ func (r *dispatcher) step(d *dispatch) (from id.Offset, readBytes int, sleep tim
 	}
 
 	from, ok := r.wanted(d, policy, end)
+	if !ok {
+		r.throttle = throttle{}
+	} else if wait := r.awaitTurn(now); wait > 0 {
+		r.throttle.waiting = true
+		return 0, 0, min(wait, windowLife)
+	}
 	if ok && !r.window.covers(from) {
 		return from, r.readSize(d), 0
 	}
 	if ok && r.assign(d, policy, from, now) {
+		r.endTurn()
 		return 0, 0, 0
 	}
 	sleep = longestSleep

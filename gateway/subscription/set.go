@@ -69,6 +69,7 @@ type Config struct {
 	// Clean returns the offset below which no tombstone deletes anything that the
 	// log still has. It must not block, and may be nil.
 	Clean  func() id.Offset
+	Meter  Meter // may be nil
 	Policy Policy
 	Logger *slog.Logger
 }

@@ -76,6 +76,7 @@ type Config struct {
 	Log    *managedlog.Log
 	Table  *table.Table
 	Memory *Memory
+	Meter  subscription.Meter // may be nil
 	// Used is called when a producer or a consumer arrives, and Closed once the
 	// partition will write no more to the table. Neither may block.
 	Used, Closed func()
@@ -149,7 +150,7 @@ func Open(cfg Config) (_ *Partition, err error) {
 	}
 	p.set, err = subscription.Open(subscription.Config{
 		ID: p.id, Log: p.log, Committed: p.shown, Table: cfg.Table, Partitioned: !cfg.Topic.Unpartitioned,
-		Clean: p.clean, Policy: p.subscriptionPolicy(), Logger: cfg.Logger,
+		Clean: p.clean, Meter: cfg.Meter, Policy: p.subscriptionPolicy(), Logger: cfg.Logger,
 	})
 	if err != nil {
 		return nil, err
