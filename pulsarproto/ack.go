@@ -81,7 +81,7 @@ func (c *consumer) complain(cmd *wire.Ack) {
 	c.complained = true
 	s.server.logger.Warn("a Pulsar client discarded a message that it could not read",
 		"topic", c.topic, "subscription", c.subscription, "offset", cmd.MessageID[0].EntryID,
-		"error", cmd.ValidationError.Value.String(), "client", s.conn.RemoteAddr())
+		"error", cmd.ValidationError.Value.String(), "client", s.remote())
 }
 
 // redeliver serves Redeliver.

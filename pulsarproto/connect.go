@@ -1,8 +1,11 @@
 package pulsarproto
 
 import (
+	"context"
 	"strings"
 
+	"sluice/gateway/auth"
+	"sluice/pulsarproto/login"
 	"sluice/pulsarproto/wire"
 )
 
@@ -17,6 +20,7 @@ type client struct {
 	name          string
 	protocol      int32
 	entryMetadata bool
+	authRefresh   bool
 }
 
 // isGo and isCPP pick out two libraries that need answers of their own. Python's
@@ -29,13 +33,24 @@ func (c client) isCPP() bool { return strings.HasPrefix(c.name, "Pulsar-CPP") }
 // maxClientName bounds what is kept, for statistics, of a client's name.
 const maxClientName = 256
 
-// connect serves Connect. No credentials are asked for, and any given are not read.
-func (s *session) connect(cmd *wire.Connect) {
+// connect serves Connect. The reader waits for it, since nothing else may come before its answer.
+func (s *session) connect(cmd *wire.Connect) error {
+	var p *auth.Principal
+	err := s.brake(s.server.timeouts.login, func(ctx context.Context) (err error) {
+		p, err = login.Check(ctx, s.server.auth, s.origin, cmd)
+		return err
+	})
+	if err != nil {
+		s.expel(err)
+		return err
+	}
 	s.client = client{
 		name:          strings.Clone(cmd.ClientVersion[:min(len(cmd.ClientVersion), maxClientName)]),
 		protocol:      max(0, min(cmd.ProtocolVersion, wire.Version)),
 		entryMetadata: cmd.FeatureFlags.SupportsBrokerEntryMetadata,
+		authRefresh:   cmd.FeatureFlags.SupportsAuthRefresh,
 	}
+	s.principal.Store(p)
 	s.out.put(&wire.Connected{
 		ServerVersion:   s.server.version,
 		ProtocolVersion: s.client.protocol,
@@ -46,20 +61,7 @@ func (s *session) connect(cmd *wire.Connect) {
 		},
 	})
 	s.connected.Store(true)
-}
-
-// decline answers the commands of schemas, which Sluice does not have. A schema gets no
-// version, as on a topic that has none, so that typed clients work with their payloads passed through.
-func (s *session) decline(cmd wire.Command) {
-	switch cmd := cmd.(type) {
-	case *wire.GetOrCreateSchema:
-		// Java needs a version. Go would stamp even an empty one on its messages,
-		// and its consumers would then ask for that schema and not use their own.
-		s.out.put(&wire.GetOrCreateSchemaResponse{RequestID: cmd.RequestID, SchemaVersion: wire.Optional[string]{Set: !s.client.isGo()}})
-	case *wire.GetSchema:
-		s.out.put(&wire.GetSchemaResponse{
-			RequestID: cmd.RequestID, ErrorCode: wire.Some(wire.TopicNotFound), // Pulsar's code for a topic with no schema
-			ErrorMessage: "the topic has no schema: Sluice stores none",
-		})
-	}
+	s.server.roster.add(s)
+	s.logIn(p)
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/subscription"
 	"sluice/pulsarproto/wire"
 )
@@ -18,7 +19,9 @@ type consumer struct {
 	id           uint64
 	topic        string // as the client named it
 	subscription string
-	stamped      bool // its messages carry the consumer epoch
+	stamped      bool   // its messages carry the consumer epoch
+	request      uint64 // that made it
+	grant        grant
 
 	place  place                                 // set before core
 	core   atomic.Pointer[subscription.Consumer] // nil until it is subscribed
@@ -45,7 +48,7 @@ type sample struct {
 }
 
 // begin answers the Subscribe, unless the client's close has overtaken it.
-func (c *consumer) begin(at place, core *subscription.Consumer, request uint64) (permits uint32, err error) {
+func (c *consumer) begin(at place, core *subscription.Consumer) (permits uint32, err error) {
 	s := c.session
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -60,7 +63,7 @@ func (c *consumer) begin(at place, core *subscription.Consumer, request uint64) 
 	s.server.seats.add(c.seat(at), s, 1)
 	s.server.metrics.consumers.Inc()
 	c.core.Store(core)
-	s.out.put(&wire.Success{RequestID: request})
+	s.out.put(&wire.Success{RequestID: c.request})
 	for _, cmd := range c.early {
 		s.out.put(cmd)
 	}
@@ -95,6 +98,24 @@ func (c *consumer) close() {
 	if retired && core != nil {
 		core.Close()
 		c.unseat()
+	}
+}
+
+func (c *consumer) use() use { return use{op: auth.Read, subscription: c.subscription} }
+
+// revoke ends a consumer that has lost its right. The client learns why when it subscribes again.
+func (c *consumer) revoke(why error) {
+	c.mu.Lock()
+	core := c.core.Load()
+	switch {
+	case core != nil:
+		c.dismiss()
+	case c.retire():
+		c.session.fail(wire.TypeSubscribe, c.request, why)
+	}
+	c.mu.Unlock()
+	if core != nil {
+		core.Close()
 	}
 }
 
@@ -141,7 +162,10 @@ func (c *consumer) Closed(reason error) {
 func (c *consumer) dismiss() {
 	if s := c.session; c.retire() {
 		c.unseat()
-		s.out.put(&wire.CloseConsumer{ConsumerID: c.id, RequestID: noRequest, AssignedBrokerServiceURL: s.server.successor(c.place)})
+		successor := s.successor(c.place)
+		s.out.put(&wire.CloseConsumer{
+			ConsumerID: c.id, RequestID: noRequest, AssignedBrokerServiceURL: successor.plain, AssignedBrokerServiceURLTLS: successor.secure,
+		})
 	}
 }
 
@@ -188,10 +212,14 @@ func (s *session) forConsumer(kind wire.Type, id, request uint64, serve func(con
 		return
 	}
 	s.spawn(lane{wire.TypeSubscribe, id}, func(ctx context.Context) error {
-		if core := c.core.Load(); core != nil {
-			return serve(ctx, c, core)
+		core := c.core.Load()
+		if core == nil {
+			return errNoConsumer
 		}
-		return errNoConsumer
+		if err := s.check(c.use(), c.place.Topic().Name); err != nil { // it may be ahead of the review
+			return err
+		}
+		return serve(ctx, c, core)
 	}, s.failing(kind, request))
 }
 

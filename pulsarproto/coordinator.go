@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/record"
 	"sluice/gateway/txn"
@@ -95,7 +96,7 @@ func (s *session) newTxn(cmd *wire.NewTxn) {
 
 // addPartitions serves AddPartitionToTxn.
 func (s *session) addPartitions(cmd *wire.AddPartitionToTxn) {
-	s.enlist(cmd.Type(), &cmd.TxnHead, cmd.Partitions, func(_ int, log id.Log) txn.Participant { return txn.Log(log) })
+	s.enlist(cmd.Type(), &cmd.TxnHead, cmd.Partitions, func(int) use { return use{op: auth.Write} })
 }
 
 // addSubscriptions serves AddSubscriptionToTxn.
@@ -108,14 +109,12 @@ func (s *session) addSubscriptions(cmd *wire.AddSubscriptionToTxn) {
 		}
 		topics = append(topics, sub.Topic)
 	}
-	s.enlist(cmd.Type(), &cmd.TxnHead, topics, func(i int, log id.Log) txn.Participant {
-		return txn.Subscription(log, cmd.Subscription[i].Subscription)
-	})
+	s.enlist(cmd.Type(), &cmd.TxnHead, topics, func(i int) use { return use{op: auth.Read, subscription: cmd.Subscription[i].Subscription} })
 }
 
 // enlist adds a participant for each of some topics. The name of a partitioned
 // topic adds none: a partition joins by itself when it is first used.
-func (s *session) enlist(kind wire.Type, of *wire.TxnHead, topics []string, participant func(int, id.Log) txn.Participant) {
+func (s *session) enlist(kind wire.Type, of *wire.TxnHead, topics []string, useOf func(int) use) {
 	s.coordinate(kind, of, func(ctx context.Context) error {
 		var participants []txn.Participant
 		for i, name := range topics {
@@ -123,13 +122,16 @@ func (s *session) enlist(kind wire.Type, of *wire.TxnHead, topics []string, part
 			if err != nil {
 				return err
 			}
-			switch t, partition, err := s.server.gateway.Catalog().Resolve(ctx, address); {
+			u := useOf(i)
+			switch t, partition, err := s.resolve(ctx, address, u); {
 			case err != nil:
 				return err
 			case t.Name.Volatile:
 				return errVolatileTxn
+			case partition >= 0 && u.op == auth.Write:
+				participants = append(participants, txn.Log(id.Log{Topic: t.ID, Partition: partition}))
 			case partition >= 0:
-				participants = append(participants, participant(i, id.Log{Topic: t.ID, Partition: partition}))
+				participants = append(participants, txn.Subscription(id.Log{Topic: t.ID, Partition: partition}, u.subscription))
 			}
 		}
 		return s.server.txns.Enlist(ctx, txnOf(of.TxnIDLeastBits, of.TxnIDMostBits), participants)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/record"
@@ -49,6 +50,10 @@ func errorCode(err error) wire.Code {
 		return code
 	}
 	switch {
+	case isAny(err, auth.ErrUnauthenticated):
+		return wire.AuthenticationError
+	case isAny(err, auth.ErrDenied):
+		return wire.AuthorizationError
 	case isAny(err, subscription.ErrConflict):
 		return wire.TransactionConflict
 	case isAny(err, subscription.ErrNotAdmitted):

@@ -5,24 +5,28 @@ import (
 	"errors"
 	"fmt"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/txn"
 	"sluice/metadata"
 	"sluice/pulsarproto/wire"
 )
 
-func serviceURL(g metadata.Gateway) string { return "pulsar://" + g.PulsarAddr }
-
 // lookup serves Lookup. It holds the request until the topic has an owner, and
 // answers for a topic that is not there yet, which its owner will create.
 func (s *session) lookup(cmd *wire.Lookup) {
 	s.spawn(lane{}, func(ctx context.Context) error {
-		owner, err := s.server.owner(ctx, cmd.Topic)
+		owner, err := s.owner(ctx, cmd.Topic)
 		if err != nil {
 			return err
 		}
+		url, err := s.urlOf(owner, cmd.AdvertisedListenerName)
+		if err != nil {
+			return fmt.Errorf("%s is on %w", cmd.Topic, err)
+		}
 		s.out.put(&wire.LookupResponse{
-			RequestID: cmd.RequestID, Response: wire.LookupConnect, Authoritative: true, BrokerServiceURL: serviceURL(owner),
+			RequestID: cmd.RequestID, Response: wire.LookupConnect, Authoritative: true,
+			BrokerServiceURL: url.plain, BrokerServiceURLTLS: url.secure, ProxyThroughServiceURL: s.origin.Proxy != nil,
 		})
 		return nil
 	}, func(err error) {
@@ -39,31 +43,34 @@ func lookupFailure(err error) error {
 	return err
 }
 
-func (s *Server) owner(ctx context.Context, name string) (metadata.Gateway, error) {
+func (s *session) owner(ctx context.Context, name string) (metadata.Gateway, error) {
 	address, err := catalog.ParseAddress(name)
+	if err == nil {
+		address, err = s.locate(ctx, address)
+	}
 	if err != nil {
 		return metadata.Gateway{}, err
 	}
-	_, coordinator := txn.Partitions(address)
-	switch t, partition, err := s.gateway.Catalog().Resolve(ctx, address); {
-	case coordinator:
-	case err == nil:
-		address = catalog.Address{Name: t.Name, Partition: partition}
-	case !errors.Is(err, catalog.ErrNotFound):
-		return metadata.Gateway{}, err
-	default:
-		if err := s.checkNamespace(address.Name.Namespace); err != nil {
-			return metadata.Gateway{}, err
-		}
-	}
-	owner, err := s.gateway.AwaitOwner(ctx, address.Name, max(address.Partition, 0))
-	switch {
-	case err != nil:
+	owner, err := s.server.gateway.AwaitOwner(ctx, address.Name, max(address.Partition, 0))
+	if err != nil {
 		return owner, fmt.Errorf("no gateway serves %s yet: %w", name, err)
-	case owner.PulsarAddr == "":
-		return owner, fmt.Errorf("%s is on node %d, which has no Pulsar listener; give every gateway a --pulsar-addr", name, owner.Node)
 	}
 	return owner, nil
+}
+
+// locate returns the address by which a topic has its slot. Any principal may find the coordinators.
+func (s *session) locate(ctx context.Context, address catalog.Address) (catalog.Address, error) {
+	if _, coordinator := txn.Partitions(address); coordinator {
+		return address, s.authenticated()
+	}
+	switch t, partition, err := s.resolve(ctx, address, use{op: auth.Describe}); {
+	case err == nil:
+		return catalog.Address{Name: t.Name, Partition: partition}, nil
+	case errors.Is(err, catalog.ErrNotFound):
+		return address, s.server.checkNamespace(address.Name.Namespace)
+	default:
+		return address, err
+	}
 }
 
 // checkNamespace goes by the catalog's view, which must have caught up.
@@ -77,7 +84,7 @@ func (s *Server) checkNamespace(ns metadata.Namespace) error {
 // partitionedMetadata serves PartitionedMetadata.
 func (s *session) partitionedMetadata(cmd *wire.PartitionedMetadata) {
 	s.spawn(lane{}, func(ctx context.Context) error {
-		n, err := s.server.partitions(ctx, cmd.Topic, cmd.MetadataAutoCreationEnabled)
+		n, err := s.partitions(ctx, cmd.Topic, cmd.MetadataAutoCreationEnabled)
 		if err != nil {
 			return err
 		}
@@ -90,18 +97,18 @@ func (s *session) partitionedMetadata(cmd *wire.PartitionedMetadata) {
 }
 
 // partitions is 0 for an unpartitioned topic, and for one partition of another.
-func (s *Server) partitions(ctx context.Context, name string, create bool) (int32, error) {
+func (s *session) partitions(ctx context.Context, name string, create bool) (int32, error) {
 	address, err := catalog.ParseAddress(name)
 	if err != nil {
 		return 0, err
 	}
 	if lanes, ok := txn.Partitions(address); ok {
-		return lanes, nil
+		return lanes, s.authenticated()
 	}
-	topics := s.gateway.Catalog()
-	t, partition, err := topics.Resolve(ctx, address)
+	topics, u := s.server.gateway.Catalog(), use{op: auth.Describe}
+	t, partition, err := s.resolve(ctx, address, u)
 	if create && errors.Is(err, catalog.ErrNotFound) {
-		if err := s.checkNamespace(address.Name.Namespace); err != nil {
+		if err := s.server.checkNamespace(address.Name.Namespace); err != nil {
 			return 0, err
 		}
 		// Clients probe names that they will never use, so an unpartitioned
@@ -109,7 +116,7 @@ func (s *Server) partitions(ctx context.Context, name string, create bool) (int3
 		if auto := topics.Inherited(address.Name.Namespace).AutoCreate; auto.Allowed && auto.Partitions == 0 && address.Partition < 0 {
 			return 0, nil
 		}
-		t, partition, err = topics.ResolveOrCreate(ctx, address)
+		t, partition, err = s.resolveOrCreate(ctx, address, u)
 	}
 	if err != nil || partition >= 0 {
 		return 0, err

@@ -48,7 +48,7 @@ func (p *place) holds(m *wire.MessageID) bool { return m.LedgerID == p.ledger &&
 // attach loads the partition of a name and calls join with it. It tries again
 // while the partition is being unloaded, and for a moment while it seems to be
 // another's, since the node that sent the client here may have had the news first.
-func (s *Server) attach(ctx context.Context, name string, create bool, join func(place) error) error {
+func (s *session) attach(ctx context.Context, name string, u use, create bool, join func(place) error) error {
 	address, err := catalog.ParseAddress(name)
 	if err != nil {
 		return err
@@ -56,12 +56,12 @@ func (s *Server) attach(ctx context.Context, name string, create bool, join func
 	if _, ok := txn.Partitions(address); ok {
 		return refuse(wire.NotAllowedError, "%s only names the transaction coordinators, and has no messages", name)
 	}
-	resolve := s.gateway.Catalog().Resolve
+	resolve := s.resolve
 	if create {
-		resolve = s.gateway.Catalog().ResolveOrCreate
+		resolve = s.resolveOrCreate
 	}
 	for began := time.Now(); ; {
-		t, index, err := resolve(ctx, address)
+		t, index, err := resolve(ctx, address, u)
 		switch {
 		case err != nil:
 			return err
@@ -69,35 +69,16 @@ func (s *Server) attach(ctx context.Context, name string, create bool, join func
 			return refuse(wire.NotAllowedError, "%s is partitioned; name a partition, such as %s", name, t.Address(0))
 		}
 		at := place{ledger: t.LedgerID(), index: t.Address(index).Partition}
-		if at.Partition, err = s.gateway.Partition(ctx, t, index); err == nil {
+		if at.Partition, err = s.server.gateway.Partition(ctx, t, index); err == nil {
 			err = join(at)
 		}
 		if !isAny(err, slot.ErrNotOwner, managedlog.ErrClosed, subscription.ErrClosed, topic.ErrMoved, topic.ErrDeleted) {
 			return err
 		}
-		if time.Since(began) >= s.timeouts.handover || pause(ctx, reloadPause) != nil {
+		if time.Since(began) >= s.server.timeouts.handover || pause(ctx, reloadPause) != nil {
 			return fmt.Errorf("%s is not served here; look it up again: %w", name, err)
 		}
 	}
-}
-
-// successor is the URL of the other gateway that serves a place or is about to, or empty.
-func (s *Server) successor(at place) string {
-	slots := s.gateway.Slots()
-	its := slots.OfPartition(at.Topic().Name, at.Index())
-	if heir, moving := slots.Heir(its); moving && heir.PulsarAddr != "" {
-		return serviceURL(heir) // which waits for the slot
-	}
-	owner := slots.Owner(its)
-	if !owner.Live || owner.Node == slots.Self().Node {
-		return ""
-	}
-	for _, g := range slots.Gateways() {
-		if g.Node == owner.Node && g.PulsarAddr != "" {
-			return serviceURL(g)
-		}
-	}
-	return ""
 }
 
 func propertiesOf(list []wire.KeyValue) map[string]string {

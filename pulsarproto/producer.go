@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/topic"
 	"sluice/pulsarproto/wire"
@@ -29,6 +30,7 @@ type producer struct {
 	id      uint64
 	topic   string // as the client named it
 	request uint64 // that made it
+	grant   grant
 
 	// Set before it leaves the creating stage.
 	place place
@@ -67,7 +69,8 @@ func (s *session) createProducer(cmd *wire.Producer) {
 		return
 	}
 	s.spawn(lane{wire.TypeProducer, p.id}, func(ctx context.Context) error {
-		return s.server.attach(ctx, cmd.Topic, true, func(at place) error { return p.join(ctx, at, cfg) })
+		u := use{op: auth.Write, subscription: cmd.InitialSubscriptionName}
+		return s.attach(ctx, cmd.Topic, u, true, func(at place) error { return p.join(ctx, at, u, cfg) })
 	}, func(err error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -88,7 +91,7 @@ func (p *producer) configure(cmd *wire.Producer) (topic.ProducerConfig, error) {
 	cfg := topic.ProducerConfig{
 		Name: cmd.ProducerName, UserNamed: cmd.UserProvidedProducerName && cmd.ProducerName != "",
 		Epoch: cmd.Epoch, Access: modes[cmd.ProducerAccessMode], InitialSubscription: cmd.InitialSubscriptionName,
-		Address: s.conn.RemoteAddr().String(), Client: s.client.name, Metadata: propertiesOf(cmd.Metadata),
+		Address: s.remote(), Client: s.client.name, Metadata: propertiesOf(cmd.Metadata),
 		Ready: p.admit, Closed: p.stop,
 	}
 	if cmd.TopicEpoch.Set {
@@ -115,8 +118,11 @@ func (p *producer) seat(at place, name string) seat {
 	return seat{partition: at.Partition, kind: wire.TypeProducer, name: name}
 }
 
-func (p *producer) join(ctx context.Context, at place, cfg topic.ProducerConfig) error {
+func (p *producer) join(ctx context.Context, at place, u use, cfg topic.ProducerConfig) error {
 	s := p.session
+	if err := p.grant.take(s, u, at.Topic().Name); err != nil {
+		return err
+	}
 	core, err := at.AddProducer(ctx, cfg)
 	if errors.Is(err, topic.ErrNameInUse) {
 		if err = s.server.seats.challenge(ctx, p.seat(at, cfg.Name), s); err == nil {
@@ -243,7 +249,7 @@ func (p *producer) leave(slowly bool) {
 	if slowly {
 		_ = pause(s.tasks.ctx, s.server.timeouts.resend) // cut short only if nobody is listening
 	}
-	successor := s.server.successor(p.place)
+	successor := s.successor(p.place)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -256,7 +262,9 @@ func (p *producer) leave(slowly bool) {
 	case !p.told:
 		s.fail(wire.TypeProducer, p.request, p.reason)
 	default:
-		s.out.put(&wire.CloseProducer{ProducerID: p.id, RequestID: noRequest, AssignedBrokerServiceURL: successor})
+		s.out.put(&wire.CloseProducer{
+			ProducerID: p.id, RequestID: noRequest, AssignedBrokerServiceURL: successor.plain, AssignedBrokerServiceURLTLS: successor.secure,
+		})
 		if p.farewell != nil {
 			s.out.put(p.farewell)
 		}

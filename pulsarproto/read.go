@@ -8,6 +8,7 @@ import (
 
 	"sluice/internal/budget"
 	"sluice/internal/buffers"
+	"sluice/pulsarproto/login"
 	"sluice/pulsarproto/wire"
 )
 
@@ -23,6 +24,9 @@ const (
 // readAll is the reader. It returns why it stopped.
 func (s *session) readAll() error {
 	for {
+		if why := s.expelled.Load(); why != nil {
+			return *why
+		}
 		if err := s.out.awaitRoom(s.ctx, s.server.acceptor.Stopping()); err != nil {
 			return err
 		}
@@ -37,8 +41,11 @@ func (s *session) readFrame() error {
 	if err != nil {
 		return err
 	}
-	var size int
-	if size, s.unread, err = wire.Sizes(header, s.server.maxMessageBytes+wire.FramePadding); err != nil {
+	size, limit := 0, s.server.maxMessageBytes+wire.FramePadding
+	if !s.connected.Load() {
+		limit = login.MaxFrameBytes
+	}
+	if size, s.unread, err = wire.Sizes(header, limit); err != nil {
 		return err
 	}
 	s.skip(wire.HeaderBytes)
@@ -72,6 +79,13 @@ func (s *session) readCommand(size int) (wire.Command, error) {
 	}
 	if size <= readBufferBytes {
 		defer s.skip(size)
+		return s.codec.Decode(command)
+	}
+	if !s.connected.Load() { // it is small, and a stranger must hold none of the clients' memory
+		command = make([]byte, size)
+		if _, err := io.ReadFull(s.in, command); err != nil {
+			return nil, err
+		}
 		return s.codec.Decode(command)
 	}
 	s.held = &budget.Reservation{Budget: s.server.controlMemory}
@@ -127,7 +141,10 @@ func (s *session) setReadDeadline(t time.Time) error {
 	if err := s.conn.SetReadDeadline(t); err != nil {
 		return err
 	}
-	// Checked second, since this deadline may have replaced the one that Close set.
+	// Checked second, since this deadline may have replaced the one that Close or expel set.
+	if why := s.expelled.Load(); why != nil {
+		return *why
+	}
 	return s.server.acceptor.Stopping().Err()
 }
 
@@ -144,7 +161,9 @@ func (s *session) handle(cmd wire.Command) error {
 
 	switch cmd := cmd.(type) {
 	case *wire.Connect:
-		s.connect(cmd)
+		return s.connect(cmd)
+	case *wire.AuthResponse:
+		s.refresh(cmd)
 	case *wire.Ping:
 		s.out.put(&wire.Pong{})
 	case *wire.Pong:
@@ -200,8 +219,13 @@ func (s *session) handle(cmd wire.Command) error {
 	case *wire.EndTxnOn:
 		s.endTxnOn(cmd)
 
+	case *wire.GetSchema:
+		s.getSchema(cmd)
+	case *wire.GetOrCreateSchema:
+		s.getOrCreateSchema(cmd)
+
 	default:
-		s.decline(cmd)
+		return fmt.Errorf("%w: %v is not served", wire.ErrUnknown, kind)
 	}
 	return nil
 }

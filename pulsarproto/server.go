@@ -20,16 +20,20 @@
 //     and nothing of the old holder's is sent afterwards.
 //  5. The reader waits for storage only as a brake on sends, and not for long.
 //  6. A code that makes clients give up is never sent for a state that will pass.
+//  7. A command is authorized before it is told what exists, and before anything is made.
+//     A producer, a consumer or a watcher ends with its right, and a connection with its credential.
 package pulsarproto
 
 import (
 	"log/slog"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"sluice/gateway"
+	"sluice/gateway/auth"
 	"sluice/gateway/txn"
 	"sluice/internal/accept"
 	"sluice/internal/budget"
@@ -62,6 +66,7 @@ type Config struct {
 
 // timeouts are how long a server bears with its clients, and with storage.
 type timeouts struct {
+	login     time.Duration
 	keepAlive time.Duration
 	probe     time.Duration // for a pong from a client whose place another wants
 	stall     time.Duration // inside a frame, or with frames unread
@@ -76,6 +81,7 @@ type timeouts struct {
 // Server serves Pulsar clients.
 type Server struct {
 	gateway         *gateway.Gateway
+	auth            *auth.Authority
 	txns            *txn.Coordinator
 	acceptor        *accept.Acceptor
 	logger          *slog.Logger
@@ -84,6 +90,8 @@ type Server struct {
 	version         string
 	maxMessageBytes int
 	seats           seats
+	roster          *roster
+	reviewing       sync.WaitGroup
 
 	// The budgets are apart so that producers that wait for bookies, and
 	// consumers that read slowly, hold up nobody but their own kind.
@@ -111,11 +119,14 @@ func New(cfg Config) *Server {
 	}
 	s := &Server{
 		gateway:         cfg.Gateway,
+		auth:            cfg.Gateway.Auth(),
+		roster:          newRoster(),
 		txns:            cfg.Transactions,
 		logger:          cfg.Logger,
 		version:         "Sluice " + cfg.Version,
 		maxMessageBytes: cfg.MaxMessageBytes,
 		timeouts: timeouts{
+			login:     accept.LoginTimeout,
 			keepAlive: cfg.KeepAlive,
 			probe:     5 * time.Second,
 			stall:     time.Minute,
@@ -136,6 +147,9 @@ func New(cfg Config) *Server {
 		Refused: func() { s.metrics.dropped.WithLabelValues("limit").Inc() },
 	})
 	s.metrics = newMetrics(cfg.Metrics, s)
+	if changed := s.auth.Changed(); s.auth.Enforced() {
+		s.reviewing.Go(func() { s.roster.follow(s.acceptor.Stopping(), s.auth, changed) })
+	}
 	return s
 }
 
@@ -147,5 +161,6 @@ func (s *Server) Serve(l net.Listener) error { return s.acceptor.Serve(l) }
 func (s *Server) Close() error {
 	s.acceptor.Stop()
 	s.acceptor.Wait()
+	s.reviewing.Wait()
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/subscription"
 	"sluice/internal/accept"
 	"sluice/internal/budget"
@@ -39,12 +40,18 @@ type session struct {
 	origin accept.Origin
 	out    *outbox
 	tasks  *tasks
+	own    ownTxns
 	client client // set by Connect, before any other command is handled
 
 	ctx       context.Context // ends with the connection
 	abort     context.CancelCauseFunc
 	vacated   chan struct{}  // closed once its producers and consumers are
 	producing sync.WaitGroup // each producer, until it has ended
+
+	principal  atomic.Pointer[auth.Principal] // set by Connect. A refresh puts the Same one in its place
+	challenged atomic.Bool                    // an AuthResponse is awaited
+	expelled   atomic.Pointer[error]          // why the client may not stay
+	changed    chan struct{}                  // tells the supervisor of a new principal, or of expelled
 
 	connected atomic.Bool
 	received  atomic.Int64 // bytes
@@ -71,6 +78,7 @@ func newSession(server *Server, conn net.Conn, origin accept.Origin) *session {
 		server:    server,
 		conn:      conn,
 		origin:    origin,
+		changed:   make(chan struct{}, 1),
 		vacated:   make(chan struct{}),
 		producers: make(map[uint64]*producer),
 		consumers: make(map[uint64]*consumer),
@@ -96,6 +104,10 @@ func (s *session) run() {
 	})
 
 	err := s.contain(s.readAll)
+	s.server.roster.remove(s)
+	if why := s.expelled.Load(); why != nil {
+		err = *why
+	}
 	drain := time.AfterFunc(s.server.timeouts.drain, func() { s.abort(err) })
 	s.vacate()
 	misspoke := isBadFrame(err)
@@ -104,7 +116,7 @@ func (s *session) run() {
 	}
 	s.out.close()
 	<-written
-	if misspoke {
+	if misspoke || s.expelled.Load() != nil {
 		s.linger()
 	}
 	drain.Stop()
@@ -138,16 +150,19 @@ func (s *session) vacate() {
 // since closing with bytes unread would reset it and lose our last frame.
 func (s *session) linger() {
 	if half, ok := s.conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_, _ = io.Copy(io.Discard, s.conn) // however it ends, we are done
+		_ = s.conn.SetReadDeadline(time.Time{}) // fails only once closed
+		_, _ = io.Copy(io.Discard, s.conn)      // however it ends, we are done
 	}
 }
 
-// supervise pings the client, and closes the socket when the connection ends.
+// supervise pings the client, minds its login, and closes the socket when the connection ends.
 func (s *session) supervise() {
 	defer func() { _ = s.conn.Close() }() // the client learns nothing more either way
-	tick := time.NewTicker(s.server.timeouts.keepAlive)
+	tick, due := time.NewTicker(s.server.timeouts.keepAlive), time.NewTimer(s.server.timeouts.login)
 	defer tick.Stop()
+	defer due.Stop()
 	stopping, heard := s.server.acceptor.Stopping().Done(), int64(-1)
+	var leave <-chan time.Time // for an expelled client that does not read
 	for {
 		select {
 		case <-s.ctx.Done():
@@ -155,6 +170,17 @@ func (s *session) supervise() {
 		case <-stopping:
 			stopping = nil
 			_ = s.conn.SetReadDeadline(time.Now()) // fails only once closed
+		case <-due.C:
+			s.attend(due)
+		case <-s.changed:
+			if s.expelled.Load() == nil {
+				s.schedule(due)
+			} else if leave == nil {
+				leave = time.After(s.server.timeouts.drain)
+				s.interrupt()
+			}
+		case <-leave:
+			s.abort(*s.expelled.Load())
 		case <-tick.C:
 			if !s.connected.Load() || !s.heardSince(heard) {
 				s.abort(errSilent)
@@ -163,6 +189,13 @@ func (s *session) supervise() {
 			heard = s.received.Load()
 			s.out.put(&wire.Ping{})
 		}
+	}
+}
+
+// interrupt wakes the reader, unless it has ended and the connection lingers.
+func (s *session) interrupt() {
+	if s.tasks.ctx.Err() == nil {
+		_ = s.conn.SetReadDeadline(time.Now()) // fails only once closed
 	}
 }
 
@@ -176,7 +209,7 @@ func (s *session) heardSince(received int64) bool {
 func (s *session) contain(f func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
-			s.server.logger.Error("a Pulsar handler panicked", "client", s.conn.RemoteAddr(), "panic", p, "stack", string(debug.Stack()))
+			s.server.logger.Error("a Pulsar handler panicked", "client", s.remote(), "panic", p, "stack", string(debug.Stack()))
 			err = errPanic
 		}
 	}()
@@ -197,13 +230,18 @@ func (s *session) report(cause error) {
 		reason = "stalled"
 	case errors.Is(cause, errSilent):
 		reason = "silent"
+	case isAny(cause, auth.ErrUnauthenticated, auth.ErrUnavailable):
+		reason = "unauthenticated"
 	case errors.Is(cause, errPanic):
 		reason = "panic"
 	default:
 		return
 	}
 	s.server.metrics.dropped.WithLabelValues(reason).Inc()
-	s.server.logger.Info("closed a Pulsar connection", "client", s.conn.RemoteAddr(), "reason", cause)
+	if reason == "unauthenticated" {
+		return // the audit log has the refusals, and bounds what a stranger can write
+	}
+	s.server.logger.Info("closed a Pulsar connection", "client", s.remote(), "reason", cause)
 }
 
 // find returns what has an id in one of a session's maps, or nil.

@@ -18,7 +18,7 @@ func (s *session) subscribe(cmd *wire.Subscribe) {
 		return
 	}
 	c := &consumer{
-		session: s, id: cmd.ConsumerID, topic: cmd.Topic, subscription: cmd.Subscription,
+		session: s, id: cmd.ConsumerID, topic: cmd.Topic, subscription: cmd.Subscription, request: cmd.RequestID,
 		stamped: cmd.ConsumerEpoch >= 0, epoch: uint64(max(cmd.ConsumerEpoch, 0)), sampled: sample{at: time.Now()},
 	}
 	cfg, err := c.configure(cmd)
@@ -30,7 +30,7 @@ func (s *session) subscribe(cmd *wire.Subscribe) {
 		return
 	}
 	s.spawn(lane{wire.TypeSubscribe, c.id}, func(ctx context.Context) error {
-		return s.server.attach(ctx, cmd.Topic, cmd.ForceTopicCreation, func(at place) error { return c.join(ctx, at, cmd, cfg) })
+		return s.attach(ctx, cmd.Topic, c.use(), cmd.ForceTopicCreation, func(at place) error { return c.join(ctx, at, cmd, cfg) })
 	}, func(err error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -60,7 +60,7 @@ func (c *consumer) configure(cmd *wire.Subscribe) (cfg subscription.ConsumerConf
 	}
 	s := c.session
 	cfg = subscription.ConsumerConfig{
-		Name: cmd.ConsumerName, Address: s.conn.RemoteAddr().String(), Client: s.client.name, Metadata: propertiesOf(cmd.Metadata),
+		Name: cmd.ConsumerName, Address: s.remote(), Client: s.client.name, Metadata: propertiesOf(cmd.Metadata),
 		Type: subscription.Type(cmd.SubType), Priority: cmd.PriorityLevel, Epoch: c.epoch, Compacted: cmd.ReadCompacted,
 		View: s.server.gateway.Converter().Pulsar().Limit(s.server.maxMessageBytes), Sink: c,
 	}
@@ -93,6 +93,9 @@ func (c *consumer) join(ctx context.Context, at place, cmd *wire.Subscribe, cfg 
 	if c.closed.Load() {
 		return errNoConsumer
 	}
+	if err := c.grant.take(c.session, c.use(), at.Topic().Name); err != nil {
+		return err
+	}
 	start, err := at.startOf(ctx, cmd)
 	if err != nil {
 		return err
@@ -107,7 +110,7 @@ func (c *consumer) join(ctx context.Context, at place, cmd *wire.Subscribe, cfg 
 	if err != nil {
 		return err
 	}
-	permits, err := c.begin(at, core, cmd.RequestID)
+	permits, err := c.begin(at, core)
 	if err != nil {
 		core.Close()
 	} else if permits > 0 {

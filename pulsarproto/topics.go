@@ -6,10 +6,12 @@ import (
 	"hash/crc32"
 	"math/bits"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"time"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/metadata"
 	"sluice/pulsarproto/wire"
@@ -20,6 +22,8 @@ const (
 	maxWatchers = 1024
 	// maxPatternBytes bounds a pattern that the server will compile.
 	maxPatternBytes = 4 << 10
+	// maxPatternSteps bounds it once its counted repetitions are written out.
+	maxPatternSteps = 8 << 10
 	// watchPause gathers a burst of changes into one update.
 	watchPause = 100 * time.Millisecond
 )
@@ -32,14 +36,20 @@ type listing struct {
 }
 
 // newListing catches the catalog up, so that a topic just made is listed. As in
-// Pulsar, a namespace that does not exist is empty.
-func (s *Server) newListing(ctx context.Context, namespace string, mode int32) (listing, error) {
+// Pulsar, a namespace that does not exist is empty, for whoever may know that.
+func (s *session) newListing(ctx context.Context, namespace string, mode int32) (listing, error) {
 	tenant, name, _ := strings.Cut(namespace, "/")
 	l := listing{namespace: metadata.Namespace{Tenant: tenant, Name: name}, mode: mode}
 	if mode < wire.PersistentTopics || mode > wire.AllTopics {
 		return l, refuse(wire.NotAllowedError, "%d is not a mode of listing topics", mode)
 	}
-	return l, s.gateway.Catalog().Sync(ctx)
+	if err := s.server.gateway.Catalog().Sync(ctx); err != nil {
+		return l, err
+	}
+	if !s.mayList(l.namespace) {
+		s.server.catchUp(ctx)
+	}
+	return l, s.checkListing(l.namespace)
 }
 
 // compilePattern makes a pattern that is to match all of "tenant/namespace/topic".
@@ -52,7 +62,26 @@ func compilePattern(pattern string) (*regexp.Regexp, error) {
 			pattern = `\Q` + rest // as from Java's Pattern.quote
 		}
 	}
-	return regexp.Compile("^(?:" + pattern + ")$")
+	pattern = "^(?:" + pattern + ")$"
+	if parsed, err := syntax.Parse(pattern, syntax.Perl); err == nil && stepsOf(parsed) > maxPatternSteps {
+		return nil, fmt.Errorf("its repetitions come to more than %d steps", maxPatternSteps)
+	}
+	return regexp.Compile(pattern)
+}
+
+// stepsOf is about the length of a pattern's program.
+func stepsOf(re *syntax.Regexp) int {
+	steps := 1
+	if re.Op == syntax.OpLiteral {
+		steps = len(re.Rune)
+	}
+	for _, sub := range re.Sub {
+		steps += stepsOf(sub)
+	}
+	if re.Op == syntax.OpRepeat {
+		steps *= max(re.Min, re.Max, 1)
+	}
+	return steps
 }
 
 // isSystemTopic knows the names that Pulsar keeps for itself.
@@ -60,13 +89,13 @@ func isSystemTopic(name string) bool {
 	return name == "__change_events" || strings.HasPrefix(name, "__transaction_") || strings.HasSuffix(name, "__transaction_pending_ack")
 }
 
-// names lists each partition of the selected topics, sorted.
-func (l listing) names(topics *catalog.Catalog) []string {
-	var names []string
-	for _, t := range topics.List(l.namespace) {
+// names lists each partition of the selected topics that the client may describe, sorted.
+func (s *session) names(l listing) (names []string, _ error) {
+	for _, t := range s.server.gateway.Catalog().List(l.namespace) {
 		switch {
 		case isSystemTopic(t.Name.Name):
 		case l.mode != wire.AllTopics && t.Name.Volatile != (l.mode == wire.NonPersistentTopics):
+		case !s.may(use{op: auth.Describe}, t.Name):
 		case l.pattern != nil && !l.pattern.MatchString(l.namespace.Tenant+"/"+l.namespace.Name+"/"+t.Name.Name):
 		default:
 			for i := range t.Partitions {
@@ -75,7 +104,7 @@ func (l listing) names(topics *catalog.Catalog) []string {
 		}
 	}
 	slices.Sort(names)
-	return names
+	return names, s.authenticated() // or the list is short because the token has just expired
 }
 
 // hashOf is the hash that Java's client computes of a sorted list: its CRC32C,
@@ -88,14 +117,17 @@ func hashOf(names []string) string {
 // getTopics serves GetTopics. A pattern that Go cannot compile is left to the client.
 func (s *session) getTopics(cmd *wire.GetTopics) {
 	s.spawn(lane{}, func(ctx context.Context) error {
-		l, err := s.server.newListing(ctx, cmd.Namespace, cmd.Mode)
+		l, err := s.newListing(ctx, cmd.Namespace, cmd.Mode)
 		if err != nil {
 			return err
 		}
 		if pattern, err := compilePattern(cmd.TopicsPattern); err == nil && cmd.TopicsPattern != "" {
 			l.pattern = pattern
 		}
-		names := l.names(s.server.gateway.Catalog())
+		names, err := s.names(l)
+		if err != nil {
+			return err
+		}
 		resp := &wire.GetTopicsResponse{RequestID: cmd.RequestID, Filtered: l.pattern != nil, TopicsHash: hashOf(names)}
 		if resp.Changed = resp.TopicsHash != cmd.TopicsHash; resp.Changed {
 			resp.Topics = names
@@ -112,7 +144,7 @@ func (s *session) watchTopics(cmd *wire.WatchTopics) {
 		if strings.Contains(cmd.TopicsPattern, "non-persistent://") {
 			mode = wire.NonPersistentTopics
 		}
-		l, err := s.server.newListing(ctx, cmd.Namespace, mode)
+		l, err := s.newListing(ctx, cmd.Namespace, mode)
 		if err != nil {
 			return err
 		}
@@ -134,7 +166,8 @@ func (s *session) watchTopics(cmd *wire.WatchTopics) {
 	}, s.failing(cmd.Type(), cmd.RequestID))
 }
 
-// watch answers the request, and then reports changes until ctx ends.
+// watch answers the request, and then reports changes until ctx ends. If the client
+// loses its right to the namespace, it ends with the news that every topic is gone.
 func (s *session) watch(ctx context.Context, cmd *wire.WatchTopics, l listing) {
 	topics, changed := s.server.gateway.Catalog(), make(chan struct{}, 1)
 	defer topics.Subscribe(func(before, after *catalog.Topic) {
@@ -145,7 +178,12 @@ func (s *session) watch(ctx context.Context, cmd *wire.WatchTopics, l listing) {
 			signal(changed)
 		}
 	})()
-	known := l.names(topics)
+	reviewed := s.server.roster.nextReview()
+	known, err := s.names(l)
+	if err != nil {
+		s.fail(cmd.Type(), cmd.RequestID, err)
+		return
+	}
 	resp := &wire.WatchTopicsSuccess{RequestID: cmd.RequestID, WatcherID: cmd.WatcherID, TopicsHash: hashOf(known)}
 	if resp.TopicsHash != cmd.TopicsHash {
 		resp.Topic = known
@@ -154,16 +192,22 @@ func (s *session) watch(ctx context.Context, cmd *wire.WatchTopics, l listing) {
 	for {
 		select {
 		case <-changed:
+		case <-reviewed:
+			reviewed = s.server.roster.nextReview()
 		case <-ctx.Done():
 			return
 		}
-		now := l.names(topics)
+		began, refusal := time.Now(), s.checkListing(l.namespace)
+		now, err := s.names(l)
+		if err != nil {
+			return
+		}
 		if !slices.Equal(now, known) {
 			s.out.put(&wire.WatchTopicsUpdate{
 				WatcherID: cmd.WatcherID, NewTopics: without(now, known), DeletedTopics: without(known, now), TopicsHash: hashOf(now),
 			})
 		}
-		if known = now; pause(ctx, watchPause) != nil {
+		if known = now; refusal != nil || pause(ctx, restAfter(began, watchPause)) != nil {
 			return
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"sluice/gateway/managedlog"
 	"sluice/gateway/record"
@@ -18,6 +19,12 @@ import (
 const maxStagingWords = 1 << 20
 
 var errVolatileTxn = refuse(wire.NotAllowedError, "a non-persistent topic takes no part in transactions")
+
+// ownTxns is the transactions that their coordinators have confirmed as a connection's principal's.
+type ownTxns struct {
+	mu  sync.Mutex
+	ids map[id.Txn]struct{}
+}
 
 func (p *place) logID() id.Log { return id.Log{Topic: p.Topic().ID, Partition: p.Index()} }
 
