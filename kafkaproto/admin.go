@@ -61,7 +61,7 @@ func (s *session) updateTopic(ctx context.Context, name string, validateOnly boo
 		}
 		return err
 	}
-	t, err := s.topics().byName(ctx, name)
+	t, err := s.topics(authorized).byName(ctx, name)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/metadata"
 )
@@ -34,7 +35,7 @@ func (s *session) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsReques
 		for _, c := range r.Configs {
 			a.changes = append(a.changes, configChange{Name: c.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: c.Value})
 		}
-		return s.alter(ctx, resourceOf(r), a)
+		return s.alter(ctx, kmsg.AlterConfigs, resourceOf(r), a)
 	})
 	resp := req.ResponseKind().(*kmsg.AlterConfigsResponse)
 	for i, r := range req.Resources {
@@ -54,7 +55,7 @@ func (s *session) incrementalAlterConfigs(ctx context.Context, req *kmsg.Increme
 		return configResource{r.ResourceType, r.ResourceName}
 	}
 	errs := changeEach(req.Resources, resourceOf, func(_ int, r *kmsg.IncrementalAlterConfigsRequestResource) error {
-		return s.alter(ctx, resourceOf(r), alteration{changes: r.Configs, validateOnly: req.ValidateOnly})
+		return s.alter(ctx, kmsg.IncrementalAlterConfigs, resourceOf(r), alteration{changes: r.Configs, validateOnly: req.ValidateOnly})
 	})
 	resp := req.ResponseKind().(*kmsg.IncrementalAlterConfigsResponse)
 	for i, r := range req.Resources {
@@ -65,10 +66,34 @@ func (s *session) incrementalAlterConfigs(ctx context.Context, req *kmsg.Increme
 	return resp
 }
 
-func (s *session) alter(ctx context.Context, r configResource, a alteration) error {
+func (s *session) alter(ctx context.Context, key kmsg.Key, r configResource, a alteration) error {
 	if err := a.check(); err != nil {
 		return err
 	}
+	if err := s.authorizeConfigs(auth.AlterConfigs, r); err != nil {
+		return err
+	}
+	err := s.applyAlteration(ctx, r, a)
+	if !a.validateOnly {
+		s.audit(key, err, "type", r.kind.String(), "name", r.name, "configs", a.summary(err == nil))
+	}
+	return err
+}
+
+// summary has values only if they were accepted: one that was not may be a broker's password.
+func (a alteration) summary(accepted bool) string {
+	var changes []string
+	for _, c := range a.changes {
+		change := c.Op.String() + " " + c.Name
+		if accepted && c.Op != kmsg.IncrementalAlterConfigOpDelete {
+			change += "=" + *c.Value
+		}
+		changes = append(changes, change)
+	}
+	return strings.Join(changes, "; ")
+}
+
+func (s *session) applyAlteration(ctx context.Context, r configResource, a alteration) error {
 	switch r.kind {
 	case kmsg.ConfigResourceTypeTopic:
 		return s.updateTopic(ctx, r.name, a.validateOnly, func(t *catalog.Topic) error { return s.editConfigs(&t.Overrides, a.applyToTopic) })

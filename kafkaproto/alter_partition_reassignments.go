@@ -3,11 +3,13 @@ package kafkaproto
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/slot"
 	"sluice/internal/id"
 )
@@ -20,7 +22,11 @@ func (s *session) alterPartitionReassignments(ctx context.Context, req *kmsg.Alt
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.AlterPartitionAssignmentsResponse)
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
-	slots, topics := s.server.gateway.Slots(), s.topics()
+	if err := s.authorize(auth.Alter, auth.Cluster()); err != nil { // a slot has every tenant's partitions
+		resp.ErrorCode, resp.ErrorMessage = errorCode(err), errorMessage(err)
+		return resp
+	}
+	slots, topics := s.server.gateway.Slots(), s.topics(authorized)
 	err := slots.Sync(ctx)
 	r := reassignment{slots: slots, brokers: s.brokers(), to: map[id.Slot]id.Node{}, anyLength: req.Version == 0 || req.AllowReplicationFactorChange}
 	for _, asked := range req.Topics {
@@ -39,7 +45,7 @@ func (s *session) alterPartitionReassignments(ctx context.Context, req *kmsg.Alt
 	if err == nil {
 		err = slots.Assign(ctx, r.to)
 	}
-	if err != nil {
+	if s.audit(kmsg.AlterPartitionAssignments, err, "slots", fmt.Sprint(r.to)); err != nil {
 		code := kerr.RequestTimedOut // if etcd failed us, the change may have been made
 		if errors.Is(err, slot.ErrBadHeir) {
 			code = kerr.InvalidReplicaAssignment

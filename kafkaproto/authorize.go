@@ -51,6 +51,32 @@ func (s *session) allows(op auth.Operation, r auth.Resource) bool {
 	return false
 }
 
+// authorizeTopics is authorize for all of the named topics.
+func (s *session) authorizeTopics(op auth.Operation, names []string) error {
+	for _, name := range names {
+		if err := s.authorize(op, s.topicResource(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// authorizeCreate takes a right to make that topic, or to make any.
+func (s *session) authorizeCreate(topic string) error {
+	if s.allows(auth.Create, s.clusterResource()) {
+		return nil
+	}
+	return s.authorize(auth.Create, s.topicResource(topic))
+}
+
+// authorizeTxn takes a right to a transactional id, and to the group whose offsets it commits.
+func (s *session) authorizeTxn(name, group string) error {
+	if err := s.authorize(auth.Write, s.txnResource(name)); err != nil {
+		return err
+	}
+	return s.authorize(auth.Read, s.groupResource(group))
+}
+
 // endIfLapsed closes, before any reply, a connection whose credential is no longer
 // good. Clients give up when refused, but connect again with a fresh token.
 func (s *session) endIfLapsed(err error) {
@@ -73,9 +99,18 @@ func isDenial(err error) bool {
 // audit records a change that the client asked for, and how that ended, unless
 // authorize has. details are pairs as for slog.
 func (s *session) audit(key kmsg.Key, err error, details ...any) {
-	if !isDenial(err) {
-		s.authority().Audit(s.principal.Load(), key.Name(), err, append([]any{"namespace", s.namespace.String()}, details...)...)
+	if isDenial(err) {
+		return
 	}
+	for i, detail := range details {
+		if text, ok := detail.(string); ok && len(text) > maxMessageBytes {
+			details[i] = text[:maxMessageBytes]
+		}
+	}
+	if err != nil {
+		err = errors.New(*errorMessage(err))
+	}
+	s.authority().Audit(s.principal.Load(), key.Name(), err, append([]any{"namespace", s.namespace.String()}, details...)...)
 }
 
 // operationsOn is what the client may do to a topic, a group or the cluster, a bit

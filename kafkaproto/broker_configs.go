@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/offsets"
 	"sluice/gateway/txn"
 	"sluice/metadata"
@@ -106,7 +107,7 @@ func (s *session) gatewayFacts() []config {
 	topics, self := s.server.gateway.Catalog(), s.server.gateway.Slots().Self()
 	addInt("broker.id", int64(self.Node), "The gateway's node id.")
 	addInt("node.id", int64(self.Node), "The gateway's node id.")
-	add("advertised.listeners", kmsg.ConfigTypeList, "PLAINTEXT://"+self.KafkaAddr, "Where clients are told to connect.")
+	add("advertised.listeners", kmsg.ConfigTypeList, s.securityProtocol(self)+"://"+s.addressOf(self), "Where clients are told to connect.")
 	add("log.dirs", kmsg.ConfigTypeList, logDir, "Stands for the bookies. A gateway has no disk.")
 	add("auto.create.topics.enable", kmsg.ConfigTypeBoolean, strconv.FormatBool(topics.Inherited(s.namespace).AutoCreate.Allowed), "Whether asking for a topic makes it.")
 	addInt("num.partitions", int64(topics.DefaultPartitions()), "The partitions of a topic that does not say.")
@@ -141,6 +142,21 @@ func (s *session) gatewayFacts() []config {
 		}
 	}
 	return configs
+}
+
+// securityProtocol is Kafka's name for how this client came to the gateway.
+func (s *session) securityProtocol(self metadata.Gateway) string {
+	protocol, secure := "PLAINTEXT", self.Listener(s.origin.Listener).TLS
+	if s.origin.Proxy != nil {
+		secure = s.origin.Proxy.TLS
+	}
+	if secure {
+		protocol = "SSL"
+	}
+	if by := s.principal.Load().Method; by == auth.ByPassword || by == auth.ByToken {
+		return "SASL_" + protocol
+	}
+	return protocol
 }
 
 func (s *session) alterBroker(ctx context.Context, name string, a alteration) error {

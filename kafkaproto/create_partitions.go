@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 )
 
@@ -16,7 +17,10 @@ func (s *session) createPartitions(ctx context.Context, req *kmsg.CreatePartitio
 	errs := changeEach(req.Topics,
 		func(t *kmsg.CreatePartitionsRequestTopic) string { return t.Topic },
 		func(_ int, asked *kmsg.CreatePartitionsRequestTopic) error {
-			return s.updateTopic(ctx, asked.Topic, req.ValidateOnly, func(t *catalog.Topic) error {
+			if err := s.authorize(auth.Alter, s.topicResource(asked.Topic)); err != nil {
+				return err
+			}
+			err := s.updateTopic(ctx, asked.Topic, req.ValidateOnly, func(t *catalog.Topic) error {
 				if asked.Count <= t.Partitions {
 					return refuse(kerr.InvalidPartitions, "topic %s has %d partitions, and %d is not more", asked.Topic, t.Partitions, asked.Count)
 				}
@@ -26,6 +30,10 @@ func (s *session) createPartitions(ctx context.Context, req *kmsg.CreatePartitio
 				t.Partitions = asked.Count
 				return nil
 			})
+			if !req.ValidateOnly {
+				s.audit(kmsg.CreatePartitions, err, "topic", asked.Topic, "partitions", asked.Count)
+			}
+			return err
 		})
 	resp := req.ResponseKind().(*kmsg.CreatePartitionsResponse)
 	for i, err := range errs {

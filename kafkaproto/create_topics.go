@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/metadata"
 )
@@ -19,7 +20,12 @@ func (s *session) createTopics(ctx context.Context, req *kmsg.CreateTopicsReques
 	errs := changeEach(req.Topics,
 		func(t *kmsg.CreateTopicsRequestTopic) string { return t.Topic },
 		func(i int, t *kmsg.CreateTopicsRequestTopic) (err error) {
-			created[i], err = s.createTopic(ctx, t, req.ValidateOnly)
+			if err := s.authorizeCreate(t.Topic); err != nil {
+				return err
+			}
+			if created[i], err = s.createTopic(ctx, t, req.ValidateOnly); !req.ValidateOnly {
+				s.audit(kmsg.CreateTopics, err, "topic", t.Topic, "partitions", t.NumPartitions)
+			}
 			return err
 		})
 
@@ -29,7 +35,11 @@ func (s *session) createTopics(ctx context.Context, req *kmsg.CreateTopicsReques
 		out := kmsg.NewCreateTopicsResponseTopic()
 		out.Topic, out.ErrorCode, out.ErrorMessage = t.Topic, errorCode(errs[i]), errorMessage(errs[i])
 		out.Configs = []kmsg.CreateTopicsResponseTopicConfig{} // Java 3.6 throws on null
-		if errs[i] == nil {
+		switch {
+		case errs[i] != nil:
+		case !s.allows(auth.DescribeConfigs, s.topicResource(t.Topic)):
+			out.TopicID, out.ConfigErrorCode = created[i].ID, kerr.TopicAuthorizationFailed.Code
+		default:
 			out.TopicID, out.NumPartitions, out.ReplicationFactor = created[i].ID, created[i].Partitions, 1
 			for _, c := range defaults.topicConfigs(&created[i].Overrides) {
 				out.Configs = append(out.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.name, Value: &c.value, Source: int8(c.source)})

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/managedlog"
 	"sluice/internal/id"
 	"sluice/metadata"
@@ -23,7 +24,7 @@ func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 		answer *kmsg.DeleteRecordsResponseTopicPartition
 	}
 	var deletions []*deletion
-	topics := s.topics()
+	topics := s.topics(auth.Delete)
 	for _, t := range req.Topics {
 		topic, err := topics.byName(ctx, t.Topic)
 		answers := make([]kmsg.DeleteRecordsResponseTopicPartition, len(t.Partitions))
@@ -43,7 +44,9 @@ func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 				d.answer.LowWatermark = int64(start)
 			}
 		}
-		d.answer.ErrorCode = errorCode(d.err)
+		if d.answer.ErrorCode = errorCode(d.err); d.log != nil {
+			s.audit(kmsg.DeleteRecords, d.err, "topic", d.topic.Name.Name, "partition", d.answer.Partition, "before", d.before)
+		}
 	})
 	return resp
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/internal/id"
 )
@@ -26,11 +27,7 @@ func (s *session) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsReques
 		if out.Topic == nil && out.TopicID == (id.Topic{}) {
 			return refuse(kerr.InvalidRequest, "name a topic or give its id")
 		}
-		deleted, err := s.deleteTopic(ctx, refToDelete(out))
-		if err == nil {
-			out.Topic, out.TopicID = &deleted.Name.Name, deleted.ID
-		}
-		return err
+		return s.deleteTopic(ctx, out)
 	})
 	for i, err := range errs {
 		resp.Topics[i].ErrorCode, resp.Topics[i].ErrorMessage = errorCode(err), errorMessage(err)
@@ -46,23 +43,40 @@ func refToDelete(t *kmsg.DeleteTopicsResponseTopic) topicRef {
 	return ref
 }
 
-func (s *session) deleteTopic(ctx context.Context, ref topicRef) (*catalog.Topic, error) {
-	topics := s.server.gateway.Catalog()
-	if ref.id == (id.Topic{}) {
-		if err := checkSeen(ref.name); err != nil {
-			return nil, err
-		}
-		return topics.Delete(ctx, s.topicName(ref.name))
+// deleteTopic fills in what the client may learn of the topic.
+func (s *session) deleteTopic(ctx context.Context, out *kmsg.DeleteTopicsResponseTopic) error {
+	ref := refToDelete(out)
+	if ref.name != "" && ref.id != (id.Topic{}) {
+		return refuse(kerr.InvalidRequest, "name a topic or give its id, but not both")
 	}
-	if ref.name != "" {
-		return nil, refuse(kerr.InvalidRequest, "name a topic or give its id, but not both")
+	byID, anyTopic := ref.id != id.Topic{}, s.allows(auth.Delete, s.clusterResource())
+	topics := s.topics(auth.Describe)
+	if anyTopic || byID {
+		topics = s.topics(authorized)
 	}
-	t, err := s.topics().byID(ctx, ref.id)
+	t, err := topics.byNameOrID(ctx, byID, ref.name, ref.id)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if t, err = topics.DeleteByID(ctx, t.ID); errors.Is(err, catalog.ErrNotFound) {
-		return nil, kerr.UnknownTopicID
+	if !anyTopic {
+		switch err := s.authorize(auth.Delete, auth.Topic(t.Name)); {
+		case err == nil:
+		case s.allows(auth.Describe, auth.Topic(t.Name)):
+			out.Topic = &t.Name.Name
+			return err
+		default:
+			return kerr.TopicAuthorizationFailed // without the message, which has the name
+		}
 	}
-	return t, err
+
+	name := t.Name
+	if !byID {
+		t, err = topics.catalog.Delete(ctx, name)
+	} else if t, err = topics.catalog.DeleteByID(ctx, t.ID); errors.Is(err, catalog.ErrNotFound) {
+		err = kerr.UnknownTopicID
+	}
+	if s.audit(kmsg.DeleteTopics, err, "topic", name.Name); err == nil {
+		out.Topic, out.TopicID = &t.Name.Name, t.ID
+	}
+	return err
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/gateway/auth"
 )
 
 // configResource is what configs belong to.
@@ -21,7 +23,7 @@ var errNoConfigs = refuse(kerr.InvalidRequest, "only topics, groups and brokers 
 func (s *session) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeConfigsResponse)
 	s.catchUp(ctx)
-	topics, seen := s.topics(), make(map[configResource]bool)
+	topics, seen := s.topics(authorized), make(map[configResource]bool)
 	for _, r := range req.Resources {
 		// A few bytes ask for kilobytes, so a resource is described only once.
 		resource := configResource{r.ResourceType, r.ResourceName}
@@ -52,7 +54,23 @@ func (s *session) catchUp(ctx context.Context) {
 	_ = s.server.gateway.Catalog().Sync(ctx)
 }
 
+func (s *session) authorizeConfigs(op auth.Operation, r configResource) error {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return s.authorize(op, s.topicResource(r.name))
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return s.authorize(op, s.groupResource(r.name))
+	case kmsg.ConfigResourceTypeBroker, kmsg.ConfigResourceTypeBrokerLogger, kmsg.ConfigResourceTypeClientMetrics:
+		return s.authorize(op, s.clusterResource()) // what can be set for brokers is the namespace's own
+	default:
+		return errNoConfigs
+	}
+}
+
 func (s *session) configsOf(ctx context.Context, topics *finder, r configResource) ([]config, error) {
+	if err := s.authorizeConfigs(auth.DescribeConfigs, r); err != nil {
+		return nil, err
+	}
 	switch r.kind {
 	case kmsg.ConfigResourceTypeTopic:
 		t, err := topics.byLegalName(ctx, r.name)

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/slot"
@@ -41,6 +42,10 @@ type sizedPartition struct {
 func (s *session) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
+	resp := req.ResponseKind().(*kmsg.DescribeLogDirsResponse)
+	if resp.ErrorCode = errorCode(s.authorize(auth.Describe, s.clusterResource())); resp.ErrorCode != 0 {
+		return resp
+	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	dir.Dir = logDir
 	parts := s.ownedPartitions(ctx, req.Topics)
@@ -59,10 +64,9 @@ func (s *session) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirs
 		out := &dir.Topics[len(dir.Topics)-1]
 		out.Partitions = append(out.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: p.index, Size: p.bytes})
 	}
-	if req.Version >= 4 && dir.ErrorCode == 0 {
+	if req.Version >= 4 && dir.ErrorCode == 0 && s.allows(auth.Describe, auth.Cluster()) { // it tells what other tenants store
 		dir.TotalBytes, dir.UsableBytes = s.volume(ctx)
 	}
-	resp := req.ResponseKind().(*kmsg.DescribeLogDirsResponse)
 	resp.Dirs = append(resp.Dirs, dir)
 	return resp
 }
@@ -80,7 +84,7 @@ func (s *session) ownedPartitions(ctx context.Context, asked []kmsg.DescribeLogD
 	}
 	s.catchUp(ctx)
 	slots := s.server.gateway.Slots()
-	for _, t := range s.topics().all() {
+	for _, t := range s.topics(authorized).all() {
 		indexes, named := wanted[t.Name.Name]
 		if !named && asked != nil {
 			continue

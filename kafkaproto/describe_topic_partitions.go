@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/gateway/auth"
 )
 
 // maxPagePartitions is Kafka's default max.request.partition.size.limit.
@@ -26,7 +28,7 @@ func (s *session) describeTopicPartitions(ctx context.Context, req *kmsg.Describ
 		from, invalid = 0, kerr.InvalidRequest
 	}
 
-	topics, brokers := s.topics(), s.brokers()
+	topics, brokers := s.topics(auth.Describe), s.brokers()
 	room := min(max(req.ResponsePartitionLimit, 1), maxPagePartitions)
 	for _, name := range names[from:] {
 		if room == 0 {
@@ -35,12 +37,11 @@ func (s *session) describeTopicPartitions(ctx context.Context, req *kmsg.Describ
 		}
 		out := kmsg.NewDescribeTopicPartitionsResponseTopic()
 		out.Topic = &name
-		if invalid == nil {
-			out.AuthorizedOperations = s.operationsOn(s.topicResource(name))
-		}
 		t, err := topics.byLegalName(ctx, name)
 		if invalid != nil {
 			err = invalid
+		} else if !isDenial(err) {
+			out.AuthorizedOperations = s.operationsOn(s.topicResource(name))
 		}
 		if err != nil {
 			out.ErrorCode = errorCode(orElse(kerr.LeaderNotAvailable, err))
@@ -74,7 +75,7 @@ func (s *session) namesToDescribe(req *kmsg.DescribeTopicPartitionsRequest) []st
 		names = append(names, t.Topic)
 	}
 	if len(names) == 0 {
-		for _, t := range s.topics().all() {
+		for _, t := range s.topics(auth.Describe).all() {
 			names = append(names, t.Name.Name)
 		}
 	}

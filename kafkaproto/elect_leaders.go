@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 )
 
@@ -31,8 +32,12 @@ func (s *session) electLeaders(ctx context.Context, req *kmsg.ElectLeadersReques
 	default:
 		resp.ErrorCode = kerr.InvalidRequest.Code
 	}
-	s.server.gateway.Slots().AwaitFailover(ctx)
-	topics, brokers := s.topics(), s.brokers()
+	denied := s.authorize(auth.Alter, auth.Cluster()) // a slot has every tenant's partitions
+	if resp.ErrorCode = cmp.Or(errorCode(denied), resp.ErrorCode); denied == nil {
+		s.audit(kmsg.ElectLeaders, kerr.ErrorForCode(resp.ErrorCode), "type", req.ElectionType, "topics", len(req.Topics))
+		s.server.gateway.Slots().AwaitFailover(ctx)
+	}
+	topics, brokers := s.topics(authorized).unless(denied), s.brokers()
 	outcome := func(t *catalog.Topic, index int32, err error) kmsg.ElectLeadersResponseTopicPartition {
 		if err = cmp.Or(kerr.ErrorForCode(resp.ErrorCode), err); err == nil {
 			if err = kerr.ElectionNotNeeded; s.leadershipOf(t, index, brokers).errorCode != 0 {

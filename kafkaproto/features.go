@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/gateway/auth"
 )
 
 // feature is one of Kafka's feature flags. Here each has one level, which also
@@ -33,8 +35,12 @@ func addFeatures(resp *kmsg.ApiVersionsResponse) {
 
 // updateFeatures serves UpdateFeatures, which succeeds only if it asks for what
 // is so already. As in Kafka, one refusal is the whole request's.
-func (*session) updateFeatures(_ context.Context, req *kmsg.UpdateFeaturesRequest) kmsg.Response {
+func (s *session) updateFeatures(_ context.Context, req *kmsg.UpdateFeaturesRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.UpdateFeaturesResponse)
+	if err := s.authorize(auth.Alter, auth.Cluster()); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = errorCode(err), errorMessage(err)
+		return resp
+	}
 	for _, u := range req.FeatureUpdates {
 		if err := checkFeature(u, req.Version); err != nil {
 			resp.ErrorCode, resp.ErrorMessage, resp.Results = errorCode(err), errorMessage(err), nil

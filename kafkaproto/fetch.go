@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/convert"
 	"sluice/gateway/managedlog"
 	"sluice/internal/budget"
@@ -54,7 +56,7 @@ type fetchPart struct {
 // divergence, and version 13 topic ids.
 func (s *session) fetch(ctx context.Context, req *kmsg.FetchRequest) kmsg.Response {
 	f := &fetchResponse{FetchResponse: req.ResponseKind().(*kmsg.FetchResponse)}
-	cached, err := s.server.fetches.take(s.namespace, req)
+	cached, err := s.server.fetches.take(s.holder(), req)
 	if err != nil {
 		f.ErrorCode = errorCode(err)
 		return f
@@ -69,7 +71,9 @@ func (s *session) fetch(ctx context.Context, req *kmsg.FetchRequest) kmsg.Respon
 	deadline := time.Now().Add(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait))
 	if cached != nil {
 		defer s.server.fetches.giveBack(cached)
+		cached.followRights(s.authority())
 		parts := s.pollSession(ctx, cached.fetchSession, f, req, deadline)
+		s.withhold(f)
 		s.confirmAbsence(f)
 		cached.keepNews(f, parts)
 		f.SessionID = cached.id
@@ -81,6 +85,7 @@ func (s *session) fetch(ctx context.Context, req *kmsg.FetchRequest) kmsg.Respon
 				s.poll(ctx, f, req, deadline)
 			}
 		}
+		s.withhold(f)
 		s.confirmAbsence(f)
 	}
 	s.redirectFetch(f)
@@ -105,7 +110,7 @@ func (s *session) openFetch(req *kmsg.FetchRequest, f *fetchResponse) {
 	}
 	f.topics, f.parts = make([]fetchTopic, len(req.Topics)), make([]fetchPart, count)
 
-	topics, parts := s.topics(), f.parts
+	topics, parts := s.topics(auth.Read).unless(s.authorizeFollower(req)), f.parts
 	for i, t := range req.Topics {
 		topic, err := topics.byNameOrID(ctx, req.Version >= 13, t.Topic, t.TopicID)
 		for j, p := range t.Partitions {
@@ -125,6 +130,26 @@ func (s *session) openFetch(req *kmsg.FetchRequest, f *fetchResponse) {
 			if part := &f.topics[i].parts[j]; part.await(ctx, p.CurrentLeaderEpoch) && p.LastFetchedEpoch >= 0 {
 				part.checkDivergence(id.Epoch(p.LastFetchedEpoch))
 			}
+		}
+	}
+}
+
+// authorizeFollower refuses a client that calls itself a replica, without a broker's right.
+func (s *session) authorizeFollower(req *kmsg.FetchRequest) error {
+	if max(req.ReplicaID, req.ReplicaState.ID) >= 0 && s.authorize(auth.ClusterAction, s.clusterResource()) != nil {
+		return kerr.TopicAuthorizationFailed
+	}
+	return nil
+}
+
+// withhold takes out of a reply the topics whose right was lost while it waited. It
+// follows the last read, so nothing that was written after a revocation gets past it.
+func (s *session) withhold(f *fetchResponse) {
+	topics := s.topics(auth.Read)
+	for i := range f.parts {
+		if p := &f.parts[i]; p.topic != nil && topics.authorize(p.topic.Name.Name) != nil {
+			p.drop()
+			p.err, p.diverged = kerr.TopicAuthorizationFailed, false
 		}
 	}
 }

@@ -9,8 +9,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"sluice/metadata"
 )
 
 const (
@@ -20,17 +18,20 @@ const (
 	// there is no room, and after sessionExpires to nothing.
 	sessionYields  = 10 * time.Second
 	sessionExpires = 5 * time.Minute
+	// maxSpared bounds the search for a session that may be evicted.
+	maxSpared = 64
 )
 
 // fetchCache holds a gateway's fetch sessions. A client whose session is gone opens
-// another, and one that gets none names all its partitions each time.
+// another, and one that gets none names all its partitions each time. A tenant
+// gets a fair share, and evicts only its own sessions or those of one that has more.
 type fetchCache struct {
 	maxSessions, maxBytes int
 
-	mu       sync.Mutex // guards the rest, and each cachedSession but for its fetchSession
-	sessions map[int32]*cachedSession
-	idle     list.List // of *cachedSession, the longest unused first
-	bytes    int
+	mu            sync.Mutex // guards the rest, and each cachedSession but for its fetchSession
+	sessions      map[int32]*cachedSession
+	idle          list.List // of *cachedSession, the longest unused first
+	places, bytes usage
 }
 
 type cachedSession struct {
@@ -46,11 +47,11 @@ func newFetchCache() *fetchCache {
 
 // take returns a request's session, brought up to date, or nil if it is to be
 // answered without one. The caller must give it back.
-func (c *fetchCache) take(ns metadata.Namespace, req *kmsg.FetchRequest) (*cachedSession, error) {
+func (c *fetchCache) take(by holder, req *kmsg.FetchRequest) (*cachedSession, error) {
 	if req.Version < 7 || req.SessionID == 0 && req.SessionEpoch == closingEpoch {
 		return nil, nil
 	}
-	s, err := c.find(ns, req)
+	s, err := c.find(by, req)
 	if s == nil {
 		return nil, err
 	}
@@ -66,13 +67,13 @@ func (c *fetchCache) take(ns metadata.Namespace, req *kmsg.FetchRequest) (*cache
 	return nil, nil
 }
 
-func (c *fetchCache) find(ns metadata.Namespace, req *kmsg.FetchRequest) (*cachedSession, error) {
+func (c *fetchCache) find(by holder, req *kmsg.FetchRequest) (*cachedSession, error) {
 	var gone []*cachedSession
 	defer closeSessions(&gone)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.sessions[req.SessionID]
-	if s != nil && s.namespace != ns {
+	if s != nil && s.holder != by {
 		s = nil
 	}
 	switch full := req.SessionEpoch == openingEpoch || req.SessionEpoch == closingEpoch; {
@@ -83,7 +84,7 @@ func (c *fetchCache) find(ns metadata.Namespace, req *kmsg.FetchRequest) (*cache
 		if req.SessionEpoch == closingEpoch {
 			return nil, nil
 		}
-		return &cachedSession{fetchSession: newFetchSession(ns, req)}, nil
+		return &cachedSession{fetchSession: newFetchSession(by, req)}, nil
 	case s == nil:
 		return nil, kerr.FetchSessionIDNotFound
 	case s.place == nil || s.epoch != req.SessionEpoch:
@@ -105,13 +106,19 @@ func (c *fetchCache) admit(s *cachedSession) bool {
 	if s.id != 0 && c.sessions[s.id] != s {
 		return false
 	}
+	tenant := s.holder.tenant
 	fits := func() bool {
-		return c.bytes-s.charged+s.bytes <= c.maxBytes && (s.id != 0 || len(c.sessions) < c.maxSessions)
+		return c.bytes.fits(tenant, s.bytes-s.charged, c.maxBytes) && (s.id != 0 || c.places.fits(tenant, 1, c.maxSessions))
 	}
-	for c.idle.Len() > 0 {
-		oldest := c.idle.Front().Value.(*cachedSession)
-		if unused := time.Since(oldest.used); unused < sessionYields || unused < sessionExpires && fits() {
+	for next, spared := c.idle.Front(), 0; next != nil && spared < maxSpared; {
+		oldest := next.Value.(*cachedSession)
+		unused, other := time.Since(oldest.used), oldest.holder.tenant
+		if next = next.Next(); unused < sessionYields || unused < sessionExpires && fits() {
 			break
+		}
+		if unused < sessionExpires && other != tenant && c.bytes.byTenant[other] <= c.bytes.byTenant[tenant]+s.bytes-s.charged {
+			spared++
+			continue
 		}
 		c.removeLocked(oldest)
 		gone = append(gone, oldest)
@@ -122,9 +129,11 @@ func (c *fetchCache) admit(s *cachedSession) bool {
 	for s.id == 0 {
 		if n := 1 + rand.Int32N(math.MaxInt32); c.sessions[n] == nil {
 			s.id, c.sessions[n] = n, s
+			c.places.add(tenant, 1)
 		}
 	}
-	c.bytes, s.charged = c.bytes-s.charged+s.bytes, s.bytes
+	c.bytes.add(tenant, s.bytes-s.charged)
+	s.charged = s.bytes
 	return true
 }
 
@@ -153,7 +162,9 @@ func (c *fetchCache) discard(s *cachedSession) {
 // removeLocked reports whether the session was idle, and so is the caller's to close.
 func (c *fetchCache) removeLocked(s *cachedSession) bool {
 	delete(c.sessions, s.id)
-	if c.bytes -= s.charged; s.place != nil {
+	c.places.add(s.holder.tenant, -1)
+	c.bytes.add(s.holder.tenant, -s.charged)
+	if s.place != nil {
 		c.idle.Remove(s.place)
 	}
 	return s.place != nil

@@ -8,9 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/managedlog"
 	"sluice/internal/id"
-	"sluice/metadata"
 )
 
 // reopenInterval is how often a session asks the gateway again for its quiet logs, which keeps them loaded.
@@ -20,16 +20,17 @@ const reopenInterval = time.Minute
 // replies name only what has changed. It keeps its logs open and watched, so a quiet
 // partition costs a Fetch one look at its bounds. Whoever has taken it from the cache owns it.
 type fetchSession struct {
-	id        int32
-	namespace metadata.Namespace
-	byID      bool
-	epoch     int32 // of the next request
+	id     int32
+	holder holder
+	byID   bool
+	epoch  int32 // of the next request
 
 	order    []*followed // in which room is shared out
 	index    map[followedKey]*followed
 	bytes    int // about what these take
 	grown    chan struct{}
 	reopened time.Time
+	rights   <-chan struct{} // closed if they have changed since its partitions were authorized
 }
 
 type followedKey struct {
@@ -53,8 +54,8 @@ type logBounds struct{ start, end, stable id.Offset }
 
 var untold = logBounds{-1, -1, -1}
 
-func newFetchSession(ns metadata.Namespace, req *kmsg.FetchRequest) *fetchSession {
-	return &fetchSession{namespace: ns, byID: req.Version >= 13, index: map[followedKey]*followed{}, grown: make(chan struct{}, 1)}
+func newFetchSession(by holder, req *kmsg.FetchRequest) *fetchSession {
+	return &fetchSession{holder: by, byID: req.Version >= 13, index: map[followedKey]*followed{}, grown: make(chan struct{}, 1)}
 }
 
 // update applies a request's changes.
@@ -89,6 +90,17 @@ func (fs *fetchSession) update(req *kmsg.FetchRequest) {
 		for _, p := range fs.order {
 			p.unsure = true
 		}
+	}
+}
+
+// followRights has even the quiet partitions authorized again once a right may have been lost.
+func (fs *fetchSession) followRights(a *auth.Authority) {
+	if fs.rights != nil && !isClosed(fs.rights) {
+		return
+	}
+	fs.rights = a.Changed()
+	for _, p := range fs.order {
+		p.unsure = true
 	}
 }
 

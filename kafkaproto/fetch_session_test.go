@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"sluice/gateway/catalog"
-	"sluice/metadata"
 )
 
 // fetcher is a client's side of a fetch session.
@@ -119,7 +118,7 @@ func TestIdleFetchSessionOpensNoPartition(t *testing.T) {
 	f.id = call[*kmsg.FetchResponse](f.testConn, req).SessionID
 	s.dial().produce("t", 321, batchOf(10))
 	eventually(t, "the session is given back", func() bool {
-		cached, _ := s.fetches.find(catalog.Default(), &kmsg.FetchRequest{Version: 18, SessionID: f.id, SessionEpoch: 1})
+		cached, _ := s.fetches.find(holder{home: catalog.Default()}, &kmsg.FetchRequest{Version: 18, SessionID: f.id, SessionEpoch: 1})
 		if cached != nil {
 			defer s.fetches.giveBack(cached)
 			if stirring, _ := cached.stirring(req); len(stirring) != 1 {
@@ -133,9 +132,9 @@ func TestIdleFetchSessionOpensNoPartition(t *testing.T) {
 
 func TestFetchCacheIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, ns := newFetchCache(), catalog.Default()
+		c, ns := newFetchCache(), holder{home: catalog.Default()}
 		c.maxSessions, c.maxBytes = 2, 10*followedKey{}.cost()
-		use := func(ns metadata.Namespace, id, epoch int32, partitions int) (int32, error) {
+		use := func(ns holder, id, epoch int32, partitions int) (int32, error) {
 			req := fetchRequest(&catalog.Topic{}, make([]int64, partitions)...)
 			req.SessionID, req.SessionEpoch = id, epoch
 			s, err := c.take(ns, req)
@@ -145,7 +144,7 @@ func TestFetchCacheIsBounded(t *testing.T) {
 			c.giveBack(s)
 			return s.id, nil
 		}
-		expect := func(what string, ns metadata.Namespace, id, epoch int32, partitions int, opens bool, want *kerr.Error) int32 {
+		expect := func(what string, ns holder, id, epoch int32, partitions int, opens bool, want *kerr.Error) int32 {
 			t.Helper()
 			got, err := use(ns, id, epoch, partitions)
 			if expectCode(t, what, errorCode(err), want); (got != 0) != opens {
@@ -156,7 +155,7 @@ func TestFetchCacheIsBounded(t *testing.T) {
 		expect("too large", ns, 0, 0, 11, false, nil)
 		first, second := expect("first", ns, 0, 0, 1, true, nil), expect("second", ns, 0, 0, 1, true, nil)
 		expect("while all are in use", ns, 0, 0, 1, false, nil)
-		expect("from another namespace", metadata.Namespace{}, first, 1, 0, false, kerr.FetchSessionIDNotFound)
+		expect("from another namespace", holder{}, first, 1, 0, false, kerr.FetchSessionIDNotFound)
 		time.Sleep(sessionYields)
 		expect("in use", ns, first, 1, 0, true, nil)
 		third := expect("in place of an unused one", ns, 0, 0, 1, true, nil)
@@ -164,8 +163,8 @@ func TestFetchCacheIsBounded(t *testing.T) {
 		expect("outgrown", ns, third, 1, 10, false, kerr.FetchSessionIDNotFound)
 		time.Sleep(sessionExpires)
 		expect("later", ns, 0, 0, 1, true, nil)
-		if c.count() != 1 || c.bytes != (followedKey{}).cost() {
-			t.Errorf("%d sessions of %d bytes are left", c.count(), c.bytes)
+		if c.count() != 1 || c.bytes.total != (followedKey{}).cost() {
+			t.Errorf("%d sessions of %d bytes are left", c.count(), c.bytes.total)
 		}
 	})
 }

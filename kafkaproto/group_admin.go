@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/kafkaproto/group"
 )
 
@@ -22,8 +23,9 @@ func (s *session) listGroups(ctx context.Context, req *kmsg.ListGroupsRequest) k
 		return resp
 	}
 	hasState, hasType := groupFilter(req.StatesFilter), groupFilter(req.TypesFilter)
+	all := s.allows(auth.Describe, s.clusterResource())
 	for _, g := range list {
-		if hasState(string(g.State)) && hasType(string(g.Type)) {
+		if hasState(string(g.State)) && hasType(string(g.Type)) && (all || s.allows(auth.Describe, s.groupResource(g.Name))) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
 				Group: g.Name, ProtocolType: g.ProtocolType, GroupState: string(g.State), GroupType: string(g.Type),
 			})
@@ -41,10 +43,6 @@ func groupFilter(wanted []string) func(string) bool {
 	return func(value string) bool { return len(set) == 0 || set[strings.ToLower(value)] }
 }
 
-// groupOperations is every operation that applies to a group: all are allowed.
-const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
-	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-
 // describeGroups serves DescribeGroups. Version 3 adds the allowed operations,
 // 4 static members, and 6 makes a missing group an error as well as Dead.
 func (s *session) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsRequest) kmsg.Response {
@@ -56,7 +54,11 @@ func (s *session) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsRe
 }
 
 func (s *session) describeGroup(ctx context.Context, req *kmsg.DescribeGroupsRequest, name string) kmsg.DescribeGroupsResponseGroup {
-	d, err := s.server.groups.Describe(ctx, s.groupNamed(name))
+	var d group.Description
+	err := s.authorize(auth.Describe, s.groupResource(name))
+	if err == nil {
+		d, err = s.server.groups.Describe(ctx, s.groupNamed(name))
+	}
 	answer := kmsg.NewDescribeGroupsResponseGroup()
 	answer.Group, answer.State = name, string(d.State)
 	if errors.Is(err, group.ErrNotFound) {
@@ -66,11 +68,11 @@ func (s *session) describeGroup(ctx context.Context, req *kmsg.DescribeGroupsReq
 		}
 	}
 	if err != nil {
-		answer.ErrorCode, answer.ErrorMessage = groupErrorCode(err), kmsg.StringPtr("group "+name+": "+err.Error())
+		answer.ErrorCode, answer.ErrorMessage = groupErrorCode(err), groupErrorMessage(name, err)
 		return answer
 	}
 	if req.IncludeAuthorizedOperations {
-		answer.AuthorizedOperations = groupOperations
+		answer.AuthorizedOperations = s.operationsOn(s.groupResource(name))
 	}
 	answer.ProtocolType, answer.Protocol = d.ProtocolType, d.Protocol
 	for _, m := range d.Members {
@@ -92,7 +94,11 @@ func (s *session) deleteGroups(ctx context.Context, req *kmsg.DeleteGroupsReques
 	resp := req.ResponseKind().(*kmsg.DeleteGroupsResponse)
 	resp.Groups = make([]kmsg.DeleteGroupsResponseGroup, len(names))
 	forEachGroup(len(names), func(i int) {
-		err := s.server.groups.Delete(ctx, s.groupNamed(names[i]))
+		err := s.authorize(auth.Delete, s.groupResource(names[i]))
+		if err == nil {
+			err = s.server.groups.Delete(ctx, s.groupNamed(names[i]))
+			s.audit(kmsg.DeleteGroups, err, "group", names[i])
+		}
 		resp.Groups[i] = kmsg.DeleteGroupsResponseGroup{Group: names[i], ErrorCode: groupErrorCode(err)}
 	})
 	return resp

@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/internal/id"
 	"sluice/kafkaproto/group"
 )
@@ -17,6 +19,10 @@ import (
 // expressions, and has the client make its own member id.
 func (s *session) consumerGroupHeartbeat(ctx context.Context, req *kmsg.ConsumerGroupHeartbeatRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ConsumerGroupHeartbeatResponse)
+	if err := s.authorizeMember(req.Group, req.SubscribedTopicNames); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = errorCode(err), errorMessage(err)
+		return resp
+	}
 	if req.InstanceID != nil && *req.InstanceID == "" {
 		resp.ErrorCode, resp.ErrorMessage = kerr.InvalidRequest.Code, new("the instance id is empty")
 		return resp
@@ -66,6 +72,16 @@ func (s *session) consumerGroupHeartbeat(ctx context.Context, req *kmsg.Consumer
 	return resp
 }
 
+// authorizeMember takes the rights to be in a group, and to be assigned topics.
+func (s *session) authorizeMember(name string, topics []string) error {
+	if err := s.authorize(auth.Read, s.groupResource(name)); err != nil {
+		return err
+	}
+	return s.authorizeTopics(auth.Describe, topics)
+}
+
+var errHiddenTopics = refuse(kerr.TopicAuthorizationFailed, "it is assigned topics that the client may not describe")
+
 func groupErrorMessage(name string, err error) *string {
 	return errorMessage(fmt.Errorf("group %.255s: %w", name, err))
 }
@@ -80,20 +96,35 @@ func (s *session) consumerGroupDescribe(ctx context.Context, req *kmsg.ConsumerG
 		answer := &resp.Groups[i]
 		answer.Default()
 		answer.Group = names[i]
-		d, err := s.server.groups.DescribeConsumer(ctx, s.groupNamed(names[i]))
+		d, err := s.describeConsumerGroup(ctx, names[i])
 		if err != nil {
 			answer.ErrorCode, answer.ErrorMessage = groupErrorCode(err), groupErrorMessage(names[i], err)
 			return
 		}
 		answer.State, answer.Epoch, answer.AssignmentEpoch, answer.AssignorName = string(d.State), d.Epoch, d.TargetEpoch, d.Assignor
 		if req.IncludeAuthorizedOperations {
-			answer.AuthorizedOperations = groupOperations
+			answer.AuthorizedOperations = s.operationsOn(s.groupResource(names[i]))
 		}
 		for _, m := range d.Members {
 			answer.Members = append(answer.Members, describedConsumer(m))
 		}
 	})
 	return resp
+}
+
+func (s *session) describeConsumerGroup(ctx context.Context, name string) (d group.ConsumerDescription, err error) {
+	if err := s.authorize(auth.Describe, s.groupResource(name)); err != nil {
+		return d, err
+	}
+	d, err = s.server.groups.DescribeConsumer(ctx, s.groupNamed(name))
+	for _, m := range d.Members {
+		for _, t := range slices.Concat(m.Assigned, m.Target) {
+			if s.authorize(auth.Describe, s.topicResource(t.Name)) != nil {
+				return d, errHiddenTopics
+			}
+		}
+	}
+	return d, err
 }
 
 func describedConsumer(m group.ConsumerMember) kmsg.ConsumerGroupDescribeResponseGroupMember {

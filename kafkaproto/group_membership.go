@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/kafkaproto/group"
 )
 
@@ -33,7 +34,11 @@ func (s *session) joinGroup(ctx context.Context, req *kmsg.JoinGroupRequest) kms
 	for _, p := range req.Protocols {
 		join.Protocols = append(join.Protocols, group.Protocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)})
 	}
-	joined, err := s.server.groups.Join(ctx, s.groupNamed(req.Group), join)
+	var joined group.Joined
+	err := s.authorize(auth.Read, s.groupResource(req.Group))
+	if err == nil {
+		joined, err = s.server.groups.Join(ctx, s.groupNamed(req.Group), join)
+	}
 
 	resp := req.ResponseKind().(*kmsg.JoinGroupResponse)
 	resp.ErrorCode = groupErrorCode(err)
@@ -63,6 +68,9 @@ func (s *session) syncGroup(ctx context.Context, req *kmsg.SyncGroupRequest) kms
 		resp.ErrorCode = groupErrorCode(group.ErrInconsistentProtocol)
 		return resp
 	}
+	if resp.ErrorCode = errorCode(s.authorize(auth.Read, s.groupResource(req.Group))); resp.ErrorCode != 0 {
+		return resp
+	}
 	assignments := map[string][]byte{}
 	for _, a := range req.GroupAssignment {
 		assignments[a.MemberID] = bytes.Clone(a.MemberAssignment)
@@ -84,7 +92,10 @@ func (s *session) syncGroup(ctx context.Context, req *kmsg.SyncGroupRequest) kms
 // heartbeat serves Heartbeat. Version 3 adds static members.
 func (s *session) heartbeat(ctx context.Context, req *kmsg.HeartbeatRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.HeartbeatResponse)
-	err := s.server.groups.Heartbeat(ctx, s.groupNamed(req.Group), memberOf(req.MemberID, req.InstanceID), req.Generation)
+	err := s.authorize(auth.Read, s.groupResource(req.Group))
+	if err == nil {
+		err = s.server.groups.Heartbeat(ctx, s.groupNamed(req.Group), memberOf(req.MemberID, req.InstanceID), req.Generation)
+	}
 	resp.ErrorCode = groupErrorCode(err)
 	return resp
 }
@@ -99,7 +110,11 @@ func (s *session) leaveGroup(ctx context.Context, req *kmsg.LeaveGroupRequest) k
 	for _, m := range req.Members {
 		leavers = append(leavers, memberOf(m.MemberID, m.InstanceID))
 	}
-	errs, err := s.server.groups.Leave(ctx, s.groupNamed(req.Group), leavers)
+	var errs []error
+	err := s.authorize(auth.Read, s.groupResource(req.Group))
+	if err == nil {
+		errs, err = s.server.groups.Leave(ctx, s.groupNamed(req.Group), leavers)
+	}
 
 	resp := req.ResponseKind().(*kmsg.LeaveGroupResponse)
 	switch {

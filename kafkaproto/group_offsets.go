@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/offsets"
 	"sluice/gateway/table"
 	"sluice/internal/id"
@@ -20,7 +21,7 @@ import (
 // members, and 9 tells a missing group from a wrong generation. Versions 2
 // to 4 may say how long the commits are kept.
 func (s *session) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest) kmsg.Response {
-	topics := s.topics()
+	topics := s.topics(auth.Read).unless(s.authorize(auth.Read, s.groupResource(req.Group)))
 	resp := req.ResponseKind().(*kmsg.OffsetCommitResponse)
 	resp.Topics = make([]kmsg.OffsetCommitResponseTopic, len(req.Topics))
 	var commits []offsets.Commit
@@ -56,6 +57,9 @@ func (s *session) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitReques
 
 	who := group.Committer{Identity: memberOf(req.MemberID, req.InstanceID), Generation: req.Generation, KnowsEpochs: req.Version >= 9}
 	err := s.server.groups.Commit(ctx, s.groupNamed(req.Group), who, commits)
+	if req.MemberID == "" && req.Generation < 0 {
+		s.auditCommits(req.Group, commits, err)
+	}
 	code := groupErrorCode(err)
 	if errors.Is(err, table.ErrFull) {
 		code = kerr.InvalidCommitOffsetSize.Code // retrying would hide it
@@ -89,12 +93,19 @@ func (s *session) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest)
 		if answer.ErrorCode != 0 {
 			return
 		}
-		committed, err := s.server.groups.Offsets(ctx, s.groupNamed(answer.Group), askerOf(&req.Groups[i]), req.RequireStable)
+		committed, err := s.committed(ctx, answer.Group, askerOf(&req.Groups[i]), req.RequireStable)
 		if answer.ErrorCode = groupErrorCode(err); err == nil {
-			answer.Topics = selectCommits(committed, req.Groups[i].Topics)
+			answer.Topics = s.selectCommits(committed, req.Groups[i].Topics)
 		}
 	})
 	return resp
+}
+
+func (s *session) committed(ctx context.Context, name string, asker *group.Asker, stable bool) (group.Committed, error) {
+	if err := s.authorize(auth.Describe, s.groupResource(name)); err != nil {
+		return group.Committed{}, err
+	}
+	return s.server.groups.Offsets(ctx, s.groupNamed(name), asker, stable)
 }
 
 // askerOf is nil for an operator, who names no member.
@@ -111,7 +122,7 @@ func askerOf(g *kmsg.OffsetFetchRequestGroup) *group.Asker {
 
 // offsetFetchOne serves the versions that ask about one group.
 func (s *session) offsetFetchOne(ctx context.Context, req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) {
-	committed, err := s.server.groups.Offsets(ctx, s.groupNamed(req.Group), nil, req.RequireStable)
+	committed, err := s.committed(ctx, req.Group, nil, req.RequireStable)
 	if resp.ErrorCode = groupErrorCode(err); err != nil && req.Version >= 2 {
 		return
 	}
@@ -122,7 +133,7 @@ func (s *session) offsetFetchOne(ctx context.Context, req *kmsg.OffsetFetchReque
 	for i, t := range req.Topics {
 		asked[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
 	}
-	for _, t := range selectCommits(committed, asked) {
+	for _, t := range s.selectCommits(committed, asked) {
 		answer := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
 			p.ErrorCode = cmp.Or(resp.ErrorCode, p.ErrorCode) // version 1 has nowhere else for it
@@ -133,8 +144,8 @@ func (s *session) offsetFetchOne(ctx context.Context, req *kmsg.OffsetFetchReque
 }
 
 // selectCommits answers for the partitions asked, each once, or if asked is nil
-// for all that have a commit.
-func selectCommits(committed group.Committed, asked []kmsg.OffsetFetchRequestGroupTopic) []kmsg.OffsetFetchResponseGroupTopic {
+// for all that have a commit and that the client may describe.
+func (s *session) selectCommits(committed group.Committed, asked []kmsg.OffsetFetchRequestGroupTopic) []kmsg.OffsetFetchResponseGroupTopic {
 	all := asked == nil
 	commits := map[group.Position]*offsets.Commit{}
 	for _, t := range committed.Topics {
@@ -144,7 +155,7 @@ func selectCommits(committed group.Committed, asked []kmsg.OffsetFetchRequestGro
 			indexes[i] = t.Commits[i].Log.Partition
 			commits[group.Position{Topic: name, Index: indexes[i]}] = &t.Commits[i]
 		}
-		if all {
+		if all && s.allows(auth.Describe, s.topicResource(name)) {
 			asked = append(asked, kmsg.OffsetFetchRequestGroupTopic{Topic: name, Partitions: indexes})
 		}
 	}
@@ -154,10 +165,13 @@ func selectCommits(committed group.Committed, asked []kmsg.OffsetFetchRequestGro
 	topics := make([]kmsg.OffsetFetchResponseGroupTopic, len(asked))
 	for i, t := range asked {
 		topics[i].Topic = t.Topic
+		denied := s.authorize(auth.Describe, s.topicResource(t.Topic))
 		for _, index := range t.Partitions {
 			at := group.Position{Topic: t.Topic, Index: index}
 			c, code := commits[at], int16(0)
 			switch {
+			case denied != nil:
+				c, code = none, errorCode(denied)
 			case committed.Unstable[at]:
 				c, code = none, kerr.UnstableOffsetCommit.Code
 			case c == nil:
@@ -177,7 +191,10 @@ func selectCommits(committed group.Committed, asked []kmsg.OffsetFetchRequestGro
 // offsetDelete serves OffsetDelete, which has one version.
 func (s *session) offsetDelete(ctx context.Context, req *kmsg.OffsetDeleteRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.OffsetDeleteResponse)
-	topics := s.topics()
+	if resp.ErrorCode = errorCode(s.authorize(auth.Delete, s.groupResource(req.Group))); resp.ErrorCode != 0 {
+		return resp
+	}
+	topics := s.topics(auth.Read)
 	var partitions []group.Partition
 	var codes []*int16 // of partitions
 	for _, t := range req.Topics {
@@ -194,11 +211,13 @@ func (s *session) offsetDelete(ctx context.Context, req *kmsg.OffsetDeleteReques
 	}
 	errs, err := s.server.groups.DeleteOffsets(ctx, s.groupNamed(req.Group), partitions)
 	if err != nil {
+		s.audit(kmsg.OffsetDelete, err, "group", req.Group)
 		resp.ErrorCode, resp.Topics = groupErrorCode(err), nil
 		return resp
 	}
 	for i, code := range codes {
 		*code = groupErrorCode(errs[i])
+		s.audit(kmsg.OffsetDelete, errs[i], "group", req.Group, "topic", partitions[i].Topic.Name.Name, "partition", partitions[i].Index)
 	}
 	return resp
 }

@@ -23,10 +23,11 @@ const parallelGroups = 64
 type groups struct {
 	*group.Coordinator
 	initialDelay time.Duration
+	loners       loners
 }
 
 func newGroups(cfg Config) *groups {
-	return &groups{group.NewCoordinator(cfg.Gateway, cfg.Peers, cfg.Logger, cfg.OffsetsRetention), cfg.InitialRebalanceDelay}
+	return &groups{Coordinator: group.NewCoordinator(cfg.Gateway, cfg.Peers, cfg.Logger, cfg.OffsetsRetention), initialDelay: cfg.InitialRebalanceDelay}
 }
 
 func (g *groups) close() { g.Close() }
@@ -53,8 +54,8 @@ func instanceOf(who group.Identity) *string {
 
 // groupErrorCode is the wire code for an error of the coordinator.
 func groupErrorCode(err error) int16 {
-	if err == nil {
-		return 0
+	if err == nil || isDenial(err) {
+		return errorCode(err)
 	}
 	for _, known := range []struct {
 		err  error
@@ -98,6 +99,9 @@ func groupErrorCode(err error) int16 {
 
 // withPartition looks up a topic that must have a partition.
 func (f *finder) withPartition(ctx context.Context, name string, index int32) (*catalog.Topic, error) {
+	if err := f.authorize(name); err != nil {
+		return nil, err
+	}
 	return f.find(ctx, kerr.UnknownTopicOrPartition, func() *catalog.Topic {
 		if t := f.get(name); t != nil && index >= 0 && index < t.Partitions {
 			return t

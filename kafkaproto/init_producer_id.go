@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/txn"
 	"sluice/internal/id"
 )
@@ -25,7 +26,9 @@ func (s *session) initProducerID(ctx context.Context, req *kmsg.InitProducerIDRe
 	if req.Version >= 3 && (req.ProducerID != -1 || req.ProducerEpoch != -1) {
 		was = &txn.Producer{ID: id.Producer(req.ProducerID), Epoch: req.ProducerEpoch}
 	}
-	switch {
+	switch denied := s.authorizeProducer(req.TransactionalID); {
+	case denied != nil:
+		resp.ErrorCode = errorCode(denied)
 	case req.TransactionalID == nil:
 		if producer.ID, err = s.server.gateway.NewProducerID(ctx); err != nil {
 			resp.ErrorCode = errorCode(orElse(kerr.CoordinatorLoadInProgress, err))
@@ -40,4 +43,14 @@ func (s *session) initProducerID(ctx context.Context, req *kmsg.InitProducerIDRe
 		resp.ProducerID, resp.ProducerEpoch = int64(producer.ID), producer.Epoch
 	}
 	return resp
+}
+
+func (s *session) authorizeProducer(transactionalID *string) error {
+	switch {
+	case transactionalID != nil:
+		return s.authorize(auth.Write, s.txnResource(*transactionalID))
+	case s.authority().AllowsSome(s.principal.Load(), auth.Write, auth.TopicKind, s.namespace):
+		return nil
+	}
+	return s.authorize(auth.IdempotentWrite, s.clusterResource())
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/gateway/auth"
 )
 
 // listConfigResources serves ListConfigResources. Version 0 lists only
@@ -14,6 +16,9 @@ import (
 // empty list means every type.
 func (s *session) listConfigResources(ctx context.Context, req *kmsg.ListConfigResourcesRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListConfigResourcesResponse)
+	if resp.ErrorCode = errorCode(s.authorize(auth.DescribeConfigs, s.clusterResource())); resp.ErrorCode != 0 {
+		return resp
+	}
 	for _, kind := range req.ResourceTypes {
 		switch kmsg.ConfigResourceType(kind) {
 		case kmsg.ConfigResourceTypeTopic, kmsg.ConfigResourceTypeBroker, kmsg.ConfigResourceTypeBrokerLogger,
@@ -41,7 +46,7 @@ func (s *session) listConfigResources(ctx context.Context, req *kmsg.ListConfigR
 		}
 	}
 	if wanted(kmsg.ConfigResourceTypeTopic) {
-		for _, t := range s.topics().all() {
+		for _, t := range s.topics(authorized).all() {
 			add(kmsg.ConfigResourceTypeTopic, t.Name.Name)
 		}
 	}

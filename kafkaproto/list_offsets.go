@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/managedlog"
 )
 
@@ -37,7 +38,7 @@ func (s *session) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest)
 	resp := req.ResponseKind().(*kmsg.ListOffsetsResponse)
 
 	var queries []*offsetQuery
-	topics := s.topics()
+	topics := s.topics(auth.Describe)
 	for _, t := range req.Topics {
 		topic, err := topics.byName(ctx, t.Topic)
 		answers := make([]kmsg.ListOffsetsResponseTopicPartition, len(t.Partitions))

@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/gateway/auth"
 )
 
 // listPartitionReassignments serves ListPartitionReassignments: the partitions
@@ -14,6 +16,10 @@ func (s *session) listPartitionReassignments(ctx context.Context, req *kmsg.List
 	ctx, cancel := context.WithTimeout(ctx, timeoutOf(req.TimeoutMillis))
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.ListPartitionReassignmentsResponse)
+	if err := s.authorize(auth.Describe, s.clusterResource()); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = errorCode(err), errorMessage(err)
+		return resp
+	}
 	slots := s.server.gateway.Slots()
 	if err := slots.Sync(ctx); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kerr.RequestTimedOut.Code, errorMessage(err)
@@ -24,7 +30,7 @@ func (s *session) listPartitionReassignments(ctx context.Context, req *kmsg.List
 		asked[t.Topic] = append(asked[t.Topic], t.Partitions...)
 	}
 	moving := slots.Moving()
-	for _, t := range s.topics().all() {
+	for _, t := range s.topics(authorized).all() {
 		out := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Name.Name}
 		wanted := slices.Sorted(slices.Values(asked[t.Name.Name]))
 		for index := range t.Partitions {

@@ -82,7 +82,7 @@ type topicLookup struct {
 }
 
 func (s *session) lookUpTopics(ctx context.Context, req *kmsg.MetadataRequest) []*topicLookup {
-	topics := s.topics()
+	topics := s.topics(auth.Describe)
 	var lookups, missing []*topicLookup
 	if req.Topics == nil || (req.Version == 0 && len(req.Topics) == 0) {
 		// kafka-go takes a topic that this list lacks for unknown, though another gateway has just made it.
@@ -110,7 +110,9 @@ func (s *session) lookUpTopics(ctx context.Context, req *kmsg.MetadataRequest) [
 		if ref.id != (id.Topic{}) {
 			l.topic, l.err = topics.byID(ctx, ref.id)
 		} else if l.topic, l.err = topics.byLegalName(ctx, ref.name); create && errors.Is(l.err, kerr.UnknownTopicOrPartition) {
-			missing = append(missing, l)
+			if l.err = s.authorizeCreate(ref.name); l.err == nil {
+				missing = append(missing, l)
+			}
 		}
 	}
 	if len(missing) > 0 {
@@ -127,7 +129,9 @@ func (s *session) autoCreate(ctx context.Context, missing []*topicLookup) {
 	parallel(missing, parallelReads, func(l *topicLookup) {
 		l.topic, l.err = topics.Create(ctx, s.topicName(l.name), partitions, metadata.Policies{})
 		if errors.Is(l.err, catalog.ErrExists) { // another client was first
-			l.topic, l.err = s.topics().byName(ctx, l.name)
+			l.topic, l.err = s.topics(authorized).byName(ctx, l.name)
+		} else {
+			s.audit(kmsg.Metadata, l.err, "topic", l.name, "partitions", partitions)
 		}
 	})
 }

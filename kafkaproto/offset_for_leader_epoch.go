@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/internal/id"
 )
 
@@ -21,7 +22,10 @@ func (s *session) offsetForLeaderEpoch(ctx context.Context, req *kmsg.OffsetForL
 		answer *kmsg.OffsetForLeaderEpochResponseTopicPartition
 	}
 	var queries []*query
-	topics := s.topics()
+	topics := s.topics(auth.Describe)
+	if s.allows(auth.ClusterAction, s.clusterResource()) {
+		topics = s.topics(authorized)
+	}
 	for _, t := range req.Topics {
 		topic, err := topics.byName(ctx, t.Topic)
 		answers := make([]kmsg.OffsetForLeaderEpochResponseTopicPartition, len(t.Partitions))

@@ -1,6 +1,7 @@
 package kafkaproto
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/managedlog"
 	"sluice/internal/id"
@@ -26,18 +28,44 @@ const (
 	noEpoch = -1
 )
 
-// finder looks up the topics of one request. It has the catalog catch up, once,
-// before it calls anything unknown.
+// authorized is the operation of a finder whose request has been authorized in another way.
+const authorized auth.Operation = ""
+
+// finder looks up the topics of one request, for one operation. It refuses a name
+// before it says whether that exists, and has the catalog catch up, once, before
+// it calls anything unknown.
 type finder struct {
 	session *session
+	op      auth.Operation
+	refusal error // of every topic
 	catalog *catalog.Catalog
 	synced  bool
 	syncErr error
 	mover   mover
+
+	decided  bool // of last, which is asked about again for each of its partitions
+	last     string
+	decision error
 }
 
-func (s *session) topics() *finder {
-	return &finder{session: s, catalog: s.server.gateway.Catalog(), mover: mover{slots: s.server.gateway.Slots()}}
+func (s *session) topics(op auth.Operation) *finder {
+	return &finder{session: s, op: op, catalog: s.server.gateway.Catalog(), mover: mover{slots: s.server.gateway.Slots()}}
+}
+
+// unless makes every lookup fail with the refusal, if any, of the whole request.
+func (f *finder) unless(refusal error) *finder {
+	f.refusal = refusal
+	return f
+}
+
+func (f *finder) authorize(name string) error {
+	if f.refusal != nil || f.op == authorized {
+		return f.refusal
+	}
+	if !f.decided || f.last != name {
+		f.decided, f.last, f.decision = true, name, f.session.authorize(f.op, f.session.topicResource(name))
+	}
+	return f.decision
 }
 
 func (s *session) topicName(name string) metadata.TopicName {
@@ -58,11 +86,14 @@ func checkSeen(name string) error {
 	return nil
 }
 
-// all returns the topics that the session sees, in order of name.
+// all returns the topics that the session sees and has the right to, in order of name.
 func (f *finder) all() []*catalog.Topic {
-	return slices.DeleteFunc(f.catalog.List(f.session.namespace), func(t *catalog.Topic) bool { return !f.session.sees(t) })
+	return slices.DeleteFunc(f.catalog.List(f.session.namespace), func(t *catalog.Topic) bool {
+		return !f.session.sees(t) || f.op != authorized && !f.session.allows(f.op, auth.Topic(t.Name))
+	})
 }
 
+// get does not authorize.
 func (f *finder) get(name string) *catalog.Topic {
 	if t := f.catalog.Get(f.session.topicName(name)); f.session.sees(t) {
 		return t
@@ -71,6 +102,9 @@ func (f *finder) get(name string) *catalog.Topic {
 }
 
 func (f *finder) byName(ctx context.Context, name string) (*catalog.Topic, error) {
+	if err := f.authorize(name); err != nil {
+		return nil, err
+	}
 	return f.find(ctx, kerr.UnknownTopicOrPartition, func() *catalog.Topic {
 		return f.get(name)
 	})
@@ -78,19 +112,27 @@ func (f *finder) byName(ctx context.Context, name string) (*catalog.Topic, error
 
 // byLegalName is byName for the APIs that tell an illegal name from an unknown one.
 func (f *finder) byLegalName(ctx context.Context, name string) (*catalog.Topic, error) {
-	if err := catalog.CheckKafkaName(name); err != nil {
+	if err := cmp.Or(f.authorize(name), catalog.CheckKafkaName(name)); err != nil {
 		return nil, err
 	}
 	return f.byName(ctx, name)
 }
 
+// byID takes the id of another namespace's topic for unknown.
 func (f *finder) byID(ctx context.Context, topicID id.Topic) (*catalog.Topic, error) {
-	return f.find(ctx, kerr.UnknownTopicID, func() *catalog.Topic {
+	if f.refusal != nil {
+		return nil, f.refusal
+	}
+	t, err := f.find(ctx, kerr.UnknownTopicID, func() *catalog.Topic {
 		if t := f.catalog.ByID(topicID); f.session.sees(t) {
 			return t
 		}
 		return nil
 	})
+	if err == nil && f.authorize(t.Name.Name) != nil {
+		return nil, kerr.TopicAuthorizationFailed // without the message, which has the name
+	}
+	return t, err
 }
 
 func (f *finder) byNameOrID(ctx context.Context, hasID bool, name string, topicID id.Topic) (*catalog.Topic, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/record"
@@ -99,7 +100,7 @@ func (s *session) startProduce(r *request) {
 	defer call.settle()
 	defer r.dropFrame() // the logs have copied what they keep
 
-	if err := checkProduce(req); err != nil {
+	if err := cmp.Or(checkProduce(req), s.authorizeBatches(req, call.parts)); err != nil {
 		for i := range call.parts {
 			call.parts[i].err = err
 		}
@@ -108,7 +109,7 @@ func (s *session) startProduce(r *request) {
 	ctx, cancel := context.WithDeadline(s.ctx, call.deadline)
 	defer cancel()
 
-	topics, parts := s.topics(), call.parts
+	topics, parts := s.topics(auth.Write), call.parts
 	for _, t := range req.Topics {
 		topic, err := topics.byNameOrID(ctx, req.Version >= 13, t.Topic, t.TopicID)
 		for i, p := range t.Partitions {

@@ -36,6 +36,7 @@ type produceOrder struct {
 	window   time.Duration
 	refusals map[lane]refusal
 	open     []*receipt // of calls with batches that were appended and may not be stored
+	vouched  vouched
 }
 
 // lane is the batches that must stay in order.

@@ -7,9 +7,43 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/txn"
 	"sluice/internal/id"
 )
+
+// maxVouched bounds the producers that a connection remembers. Clients have one.
+const maxVouched = 64
+
+// vouched is the transactional ids to which, by their coordinators' word, a connection's
+// producer ids belong. A log knows only the producer id, which anyone could send.
+type vouched map[id.Producer]string
+
+func (v *vouched) add(producer id.Producer, name string) {
+	if *v == nil || len(*v) >= maxVouched {
+		*v = vouched{}
+	}
+	(*v)[producer] = name
+}
+
+func (v vouched) has(producer id.Producer, name string) bool {
+	known, ok := v[producer]
+	return ok && known == name
+}
+
+// authorizeBatches refuses all of a request that has a transactional batch without the right to its id.
+func (s *session) authorizeBatches(req *kmsg.ProduceRequest, parts []producePart) error {
+	for i := range parts {
+		switch {
+		case !parts[i].transactional:
+		case req.TransactionID == nil:
+			return refuse(kerr.TransactionalIDAuthorizationFailed, "a transactional batch needs a transactional id in its request")
+		default:
+			return s.authorize(auth.Write, s.txnResource(*req.TransactionID))
+		}
+	}
+	return nil
+}
 
 // joinTxn finds the transaction of each transactional batch. For the partitions
 // that it is new to, it asks the coordinator, once: Version 12 adds them to it
@@ -24,9 +58,7 @@ func (s *session) joinTxn(ctx context.Context, req *kmsg.ProduceRequest, parts [
 		}
 		var admitted bool
 		switch part.txn, admitted = part.log.TxnOf(part.producer); {
-		case req.TransactionID == nil:
-			part.err = refuse(kerr.TransactionalIDAuthorizationFailed, "a transactional batch needs a transactional id in its request")
-		case admitted:
+		case admitted && (!s.authority().Enforced() || s.order.vouched.has(part.producer.ID, *req.TransactionID)):
 		case len(joining) > 0 && (joining[0].producer.ID != part.producer.ID || joining[0].producer.Epoch != part.producer.Epoch):
 			part.err = refuse(kerr.InvalidProducerIDMapping, "the transactional batches of a request must be of one producer")
 		default:
@@ -48,6 +80,7 @@ func (s *session) joinTxn(ctx context.Context, req *kmsg.ProduceRequest, parts [
 	for i, err := range errs {
 		switch refusal := txnRefusal(err); {
 		case err == nil:
+			s.order.vouched.add(producer.ID, *req.TransactionID)
 		case errors.Is(err, txn.ErrNotEnlisted) && req.Version >= 11:
 			joining[i].err = refuse(kerr.TransactionAbortable, "%v", err)
 		case refusal != nil:

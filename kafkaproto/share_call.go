@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/record"
 	"sluice/gateway/subscription"
 	"sluice/internal/id"
@@ -41,14 +42,17 @@ type sharePart struct {
 }
 
 func (s *session) newShareCall(groupName, member *string, renews bool) (*shareCall, error) {
-	switch {
-	case groupName == nil:
+	if groupName == nil {
 		return nil, refuse(kerr.InvalidRequest, "the request names no group")
-	case member == nil || *member == "" || len(*member) > group.MaxShareMemberID:
+	}
+	if err := s.authorize(auth.Read, s.groupResource(*groupName)); err != nil {
+		return nil, err
+	}
+	if member == nil || *member == "" || len(*member) > group.MaxShareMemberID {
 		return nil, refuse(kerr.InvalidRequest, "a member id must have from 1 to %d bytes", group.MaxShareMemberID)
 	}
 	c := &shareCall{
-		session: s, sessions: &s.server.shareSessions, who: shareMember{s.groupNamed(*groupName), *member},
+		session: s, sessions: &s.server.shareSessions, who: shareMember{s.groupNamed(*groupName), *member, s.holder()},
 		renews: renews, byLog: map[id.Log]*sharePart{},
 	}
 	c.settings = group.SettingsOf(s.server.gateway.Catalog(), c.who.group)
@@ -78,7 +82,7 @@ func (c *shareCall) checkNamed() error {
 
 // open finds the group's share of every partition.
 func (c *shareCall) open(ctx context.Context) {
-	topics := c.topics()
+	topics := c.topics(auth.Read)
 	for _, p := range c.parts {
 		t, err := topics.byID(ctx, p.id.Topic)
 		p.partition = topics.open(ctx, t, err, p.id.Partition)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/subscription"
 )
@@ -78,6 +79,11 @@ func (g *shareGathering) gather(last bool) (done, again bool) {
 	if len(g.read.parts) > 0 {
 		g.readFetch(g.read, min(wanted, max(int64(g.req.MaxBytes), 0)))
 	}
+	// After the read, so that nothing written after a revocation is delivered.
+	if !g.allows(auth.Read, g.groupResource(g.who.group.Name)) {
+		return true, false // its next request is refused
+	}
+	g.withhold(g.read)
 	total, more := 0, false
 	for i := range g.read.parts {
 		r := &g.read.parts[i]

@@ -8,17 +8,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/kafkaproto/group"
 )
 
 // shareGroupHeartbeat serves ShareGroupHeartbeat.
 func (s *session) shareGroupHeartbeat(ctx context.Context, req *kmsg.ShareGroupHeartbeatRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ShareGroupHeartbeatResponse)
+	if err := s.authorizeMember(req.GroupID, req.SubscribedTopicNames); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = errorCode(err), errorMessage(err)
+		return resp
+	}
 	if err := checkShareHeartbeat(req); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = kerr.InvalidRequest.Code, errorMessage(err)
 		return resp
 	}
-	topics := s.topics()
+	topics := s.topics(authorized)
 	for _, name := range req.SubscribedTopicNames {
 		_, _ = topics.byName(ctx, name) // to have the catalog catch up; a member may wait for a topic
 	}
@@ -67,14 +72,14 @@ func (s *session) shareGroupDescribe(ctx context.Context, req *kmsg.ShareGroupDe
 		answer := &resp.Groups[i]
 		answer.Default()
 		answer.GroupID = names[i]
-		d, err := s.server.groups.DescribeShare(ctx, s.groupNamed(names[i]))
+		d, err := s.describeShareGroup(ctx, names[i])
 		if err != nil {
 			answer.ErrorCode, answer.ErrorMessage = shareGroupError(names[i], err)
 			return
 		}
 		answer.GroupState, answer.GroupEpoch, answer.AssignmentEpoch, answer.Assignor = string(d.State), d.Epoch, d.AssignmentEpoch, group.ShareAssignor
 		if req.IncludeAuthorizedOperations {
-			answer.AuthorizedOperations = groupOperations
+			answer.AuthorizedOperations = s.operationsOn(s.groupResource(names[i]))
 		}
 		for _, m := range d.Members {
 			answer.Members = append(answer.Members, s.describeShareMember(m))
@@ -83,12 +88,27 @@ func (s *session) shareGroupDescribe(ctx context.Context, req *kmsg.ShareGroupDe
 	return resp
 }
 
+func (s *session) describeShareGroup(ctx context.Context, name string) (d group.ShareDescription, err error) {
+	if err := s.authorize(auth.Describe, s.groupResource(name)); err != nil {
+		return d, err
+	}
+	d, err = s.server.groups.DescribeShare(ctx, s.groupNamed(name))
+	for _, m := range d.Members {
+		for _, a := range m.Assignment {
+			if t := s.server.gateway.Catalog().ByID(a.Topic); s.sees(t) && s.authorize(auth.Describe, auth.Topic(t.Name)) != nil {
+				return d, errHiddenTopics
+			}
+		}
+	}
+	return d, err
+}
+
 func (s *session) describeShareMember(m group.ShareMember) kmsg.ShareGroupDescribeResponseGroupMember {
 	member := kmsg.ShareGroupDescribeResponseGroupMember{
 		MemberID: m.ID, RackID: m.Rack, MemberEpoch: m.Epoch, ClientID: m.ClientID, ClientHost: m.ClientHost, SubscribedTopicNames: m.Topics,
 	}
 	for _, a := range m.Assignment {
-		if t := s.server.gateway.Catalog().ByID(a.Topic); t != nil {
+		if t := s.server.gateway.Catalog().ByID(a.Topic); s.sees(t) {
 			member.Assignment.TopicPartitions = append(member.Assignment.TopicPartitions,
 				kmsg.ShareGroupDescribeResponseGroupMemberAssignmentTopicPartition{TopicID: t.ID, Topic: t.Name.Name, Partitions: a.Partitions})
 		}

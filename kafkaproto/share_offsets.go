@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/client"
 	"sluice/gateway/subscription"
@@ -37,11 +39,15 @@ func (s *session) describeShareGroupOffsets(ctx context.Context, req *kmsg.Descr
 func (s *session) describeShareOffsets(ctx context.Context, asked kmsg.DescribeShareGroupOffsetsRequestGroup) kmsg.DescribeShareGroupOffsetsResponseGroup {
 	type partitionAnswer = kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition
 	answer := kmsg.DescribeShareGroupOffsetsResponseGroup{GroupID: asked.GroupID}
-	shares, err := s.server.groups.SharesOf(ctx, s.groupNamed(asked.GroupID))
+	var shares group.Shares
+	err := s.authorize(auth.Describe, s.groupResource(asked.GroupID))
+	if err == nil {
+		shares, err = s.server.groups.SharesOf(ctx, s.groupNamed(asked.GroupID))
+	}
 	if asked.GroupID != "" && errors.Is(err, group.ErrNotFound) {
 		err = nil
 	}
-	topics, everything := s.topics(), asked.Topics == nil
+	topics, everything := s.topics(auth.Describe), asked.Topics == nil
 	if err == nil {
 		err = topics.catalog.Sync(ctx)
 	}
@@ -64,14 +70,14 @@ func (s *session) describeShareOffsets(ctx context.Context, asked kmsg.DescribeS
 			return repeat
 		})
 		out := kmsg.DescribeShareGroupOffsetsResponseGroupTopic{Topic: wanted.Topic, Partitions: make([]partitionAnswer, len(wanted.Partitions))}
-		t := topics.get(wanted.Topic)
-		if t != nil {
+		t, denied := topics.get(wanted.Topic), topics.authorize(wanted.Topic)
+		if t != nil && denied == nil {
 			out.TopicID = t.ID
 		}
 		share, has := shares[out.TopicID]
 		for i, index := range wanted.Partitions {
 			p := &out.Partitions[i]
-			*p = partitionAnswer{Partition: index, StartOffset: -1, Lag: -1}
+			*p = partitionAnswer{Partition: index, StartOffset: -1, Lag: -1, ErrorCode: errorCode(denied), ErrorMessage: errorMessage(denied)}
 			if !has || index < 0 || index >= t.Partitions {
 				continue
 			}
@@ -127,6 +133,10 @@ func (s *session) alterShareGroupOffsets(ctx context.Context, req *kmsg.AlterSha
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.AlterShareGroupOffsetsResponse)
+	if err := s.authorize(auth.Read, s.groupResource(req.GroupID)); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = errorCode(err), errorMessage(err)
+		return resp
+	}
 	type move struct {
 		client.Ref
 		to     id.Offset
@@ -137,7 +147,7 @@ func (s *session) alterShareGroupOffsets(ctx context.Context, req *kmsg.AlterSha
 		adopted []*catalog.Topic
 		answers []kmsg.AlterShareGroupOffsetsResponseTopic
 	)
-	topics := s.topics()
+	topics := s.topics(auth.Read)
 	for _, asked := range req.Topics {
 		out := kmsg.AlterShareGroupOffsetsResponseTopic{Topic: asked.Topic, Partitions: make([]kmsg.AlterShareGroupOffsetsResponseTopicPartition, len(asked.Partitions))}
 		for i, p := range asked.Partitions {
@@ -148,7 +158,7 @@ func (s *session) alterShareGroupOffsets(ctx context.Context, req *kmsg.AlterSha
 				moves, adopted = append(moves, move{client.Ref{Topic: t, Partition: p.Partition}, id.Offset(p.StartOffset), answer}), append(adopted, t)
 			}
 		}
-		if t := topics.get(asked.Topic); t != nil {
+		if t := topics.get(asked.Topic); t != nil && topics.authorize(asked.Topic) == nil {
 			out.TopicID = t.ID
 		}
 		answers = append(answers, out)
@@ -158,7 +168,9 @@ func (s *session) alterShareGroupOffsets(ctx context.Context, req *kmsg.AlterSha
 		return resp
 	}
 	parallel(moves, parallelShareCalls, func(m move) {
-		m.answer.ErrorCode, m.answer.ErrorMessage = shareCallError(s.server.peers.MoveShare(ctx, m.Ref, shares[m.Topic.ID], m.to))
+		err := s.server.peers.MoveShare(ctx, m.Ref, shares[m.Topic.ID], m.to)
+		m.answer.ErrorCode, m.answer.ErrorMessage = shareCallError(err)
+		s.audit(kmsg.AlterShareGroupOffsets, err, "group", req.GroupID, "topic", m.Topic.Name.Name, "partition", m.Partition, "offset", m.to)
 	})
 	resp.Topics = answers
 	return resp
@@ -167,20 +179,26 @@ func (s *session) alterShareGroupOffsets(ctx context.Context, req *kmsg.AlterSha
 // deleteShareGroupOffsets serves DeleteShareGroupOffsets.
 func (s *session) deleteShareGroupOffsets(ctx context.Context, req *kmsg.DeleteShareGroupOffsetsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DeleteShareGroupOffsetsResponse)
+	if err := s.authorize(auth.Delete, s.groupResource(req.GroupID)); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = errorCode(err), errorMessage(err)
+		return resp
+	}
 	var (
 		found   []id.Topic
+		names   []string // of those
 		answers []kmsg.DeleteShareGroupOffsetsResponseTopic
 	)
-	topics := s.topics()
+	topics := s.topics(auth.Read)
 	for _, asked := range req.Topics {
 		t, err := topics.byName(ctx, asked.Topic)
 		answer := kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: asked.Topic, ErrorCode: errorCode(err), ErrorMessage: errorMessage(err)}
 		if err == nil {
-			answer.TopicID, found = t.ID, append(found, t.ID)
+			answer.TopicID, found, names = t.ID, append(found, t.ID), append(names, asked.Topic)
 		}
 		answers = append(answers, answer)
 	}
 	deleted, err := s.server.groups.DeleteShares(ctx, s.groupNamed(req.GroupID), found)
+	s.audit(kmsg.DeleteShareGroupOffsets, err, "group", req.GroupID, "topics", strings.Join(names, ","))
 	if resp.ErrorCode, resp.ErrorMessage = shareGroupError(req.GroupID, err); err != nil {
 		return resp
 	}

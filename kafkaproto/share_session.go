@@ -26,21 +26,26 @@ const (
 	maxShareLogs        = 500_000
 )
 
-// shareMember names a share session.
+// shareMember is a member, as one client speaks for it.
 type shareMember struct {
 	group offsets.Group
 	id    string
+	by    holder
 }
+
+// name is that of the member's session, whoever asks.
+func (m shareMember) name() shareMember { return shareMember{group: m.group, id: m.id} }
 
 // shareSessions is a server's share sessions. One lasts until its member closes
 // or replaces it, or until the connection that opened it ends.
 type shareSessions struct {
-	mu       sync.Mutex // guards the rest, and every session
-	byMember map[shareMember]*shareSession
-	logs     int // of all sessions
+	mu           sync.Mutex                    // guards the rest, and every session
+	byMember     map[shareMember]*shareSession // by name
+	places, logs usage
 }
 
 type shareSession struct {
+	holder  holder
 	epoch   int32    // of the next request
 	logs    []id.Log // replaced, never modified
 	holding map[id.Log]shareHold
@@ -58,32 +63,46 @@ type shareHold struct {
 func (c *shareSessions) open(conn context.Context, who shareMember, logs []id.Log) ([]id.Log, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	session, old := &shareSession{epoch: 1, holding: map[id.Log]shareHold{}}, c.byMember[who]
-	if old != nil {
+	session, old := &shareSession{holder: who.by, epoch: 1, holding: map[id.Log]shareHold{}}, c.byMember[who.name()]
+	switch {
+	case old != nil && old.holder != who.by:
+		return nil, refuse(kerr.GroupAuthorizationFailed, "another principal has the share session of this member id")
+	case old != nil:
 		session.holding, session.logs = old.holding, old.logs
-	} else if len(c.byMember) >= maxShareSessions {
-		return nil, refuse(kerr.ShareSessionLimitReached, "this gateway has its limit of %d share sessions", maxShareSessions)
+	case !c.places.fits(who.by.tenant, 1, maxShareSessions):
+		return nil, refuse(kerr.ShareSessionLimitReached, "this gateway has its limit of %d share sessions, or the tenant its share of them", maxShareSessions)
 	}
 	if err := c.setLogs(session, logs); err != nil {
 		return nil, err
 	}
 	if old != nil {
 		old.unbind()
+	} else {
+		c.places.add(who.by.tenant, 1)
 	}
 	if c.byMember == nil {
 		c.byMember = map[shareMember]*shareSession{}
 	}
-	c.byMember[who] = session
+	c.byMember[who.name()] = session
 	session.unbind = context.AfterFunc(conn, func() { c.end(who, session) })
 	return logs, nil
 }
 
-func (c *shareSessions) setLogs(session *shareSession, logs []id.Log) error {
-	total := c.logs + len(logs) - len(session.logs)
-	if len(logs) > maxShareSessionLogs || total > maxShareLogs {
-		return refuse(kerr.ShareSessionLimitReached, "a share session may have %d partitions, and all of a gateway's %d", maxShareSessionLogs, maxShareLogs)
+// find returns nil for a session that is another's.
+func (c *shareSessions) find(who shareMember) *shareSession {
+	if session := c.byMember[who.name()]; session != nil && session.holder == who.by {
+		return session
 	}
-	c.logs, session.logs = total, logs
+	return nil
+}
+
+func (c *shareSessions) setLogs(session *shareSession, logs []id.Log) error {
+	more := len(logs) - len(session.logs)
+	if len(logs) > maxShareSessionLogs || !c.logs.fits(session.holder.tenant, more, maxShareLogs) {
+		return refuse(kerr.ShareSessionLimitReached, "a share session may have %d partitions, and a tenant its share of a gateway's %d", maxShareSessionLogs, maxShareLogs)
+	}
+	c.logs.add(session.holder.tenant, more)
+	session.logs = logs
 	now := time.Now()
 	maps.DeleteFunc(session.holding, func(_ id.Log, h shareHold) bool { return h.until.Before(now) })
 	return nil
@@ -94,7 +113,7 @@ func (c *shareSessions) setLogs(session *shareSession, logs []id.Log) error {
 func (c *shareSessions) advance(who shareMember, epoch int32, added, forgotten []id.Log) ([]id.Log, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	session := c.byMember[who]
+	session := c.find(who)
 	switch {
 	case epoch == openingEpoch:
 		return nil, refuse(kerr.InvalidShareSessionEpoch, "only ShareFetch opens a share session")
@@ -131,7 +150,7 @@ func changedLogs(logs, added, forgotten []id.Log) []id.Log {
 // meanwhile, they are given back.
 func (c *shareSessions) hold(who shareMember, log id.Log, share subscription.Share, lockTime time.Duration) {
 	c.mu.Lock()
-	session := c.byMember[who]
+	session := c.find(who)
 	if session != nil {
 		until := time.Now().Add(lockTime)
 		if earlier := session.holding[log].until; earlier.After(until) {
@@ -149,9 +168,10 @@ func (c *shareSessions) hold(who shareMember, log id.Log, share subscription.Sha
 // what the member holds. It returns the shares that this may have changed.
 func (c *shareSessions) end(who shareMember, only *shareSession) (changed []subscription.Share) {
 	c.mu.Lock()
-	if session := c.byMember[who]; session != nil && (only == nil || only == session) {
-		delete(c.byMember, who)
-		c.logs -= len(session.logs)
+	if session := c.find(who); session != nil && (only == nil || only == session) {
+		delete(c.byMember, who.name())
+		c.places.add(who.by.tenant, -1)
+		c.logs.add(who.by.tenant, -len(session.logs))
 		session.unbind()
 		for _, h := range session.holding {
 			changed = append(changed, h.share)

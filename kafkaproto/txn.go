@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/record"
 	"sluice/gateway/slot"
@@ -45,8 +46,8 @@ func txnRefusal(err error) *kerr.Error {
 // PRODUCER_FENCED is only for the versions that know it.
 func txnErrorCode(err error, knowsFenced bool) int16 {
 	switch refusal := txnRefusal(err); {
-	case err == nil:
-		return 0
+	case err == nil, isDenial(err):
+		return errorCode(err)
 	case knowsFenced && errors.Is(err, txn.ErrFenced):
 		return kerr.ProducerFenced.Code
 	case refusal != nil:
@@ -69,7 +70,7 @@ func (s *session) addPartitionsToTxn(ctx context.Context, req *kmsg.AddPartition
 		codes        []*int16 // of participants
 		code         int16
 	)
-	topics := s.topics()
+	topics := s.topics(auth.Write).unless(s.authorize(auth.Write, s.txnResource(req.TransactionalID)))
 	for _, t := range req.Topics {
 		answers := make([]kmsg.AddPartitionsToTxnResponseTopicPartition, len(t.Partitions))
 		resp.Topics = append(resp.Topics, kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic, Partitions: answers})
@@ -94,7 +95,10 @@ func (s *session) addPartitionsToTxn(ctx context.Context, req *kmsg.AddPartition
 // addOffsetsToTxn serves AddOffsetsToTxn. Version 2 knows PRODUCER_FENCED.
 func (s *session) addOffsetsToTxn(ctx context.Context, req *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.AddOffsetsToTxnResponse)
-	err := s.addToTxn(ctx, s.txnRef(req.TransactionalID, req.ProducerID, req.ProducerEpoch), txn.Group(s.groupNamed(req.Group)))
+	err := s.authorizeTxn(req.TransactionalID, req.Group)
+	if err == nil {
+		err = s.addToTxn(ctx, s.txnRef(req.TransactionalID, req.ProducerID, req.ProducerEpoch), txn.Group(s.groupNamed(req.Group)))
+	}
 	resp.ErrorCode = txnErrorCode(err, req.Version >= 2)
 	return resp
 }
@@ -111,7 +115,11 @@ func (s *session) endTxn(ctx context.Context, req *kmsg.EndTxnRequest) kmsg.Resp
 	if req.Commit {
 		outcome = record.Commit
 	}
-	next, err := s.server.txns.End(ctx, ref.Name, txn.Ender{Producer: ref.Producer, Raise: req.Version >= 5, Connected: s.connected}, outcome)
+	var next txn.Producer
+	err := s.authorize(auth.Write, s.txnResource(req.TransactionalID))
+	if err == nil {
+		next, err = s.server.txns.End(ctx, ref.Name, txn.Ender{Producer: ref.Producer, Raise: req.Version >= 5, Connected: s.connected}, outcome)
+	}
 	resp.ErrorCode, resp.ProducerID, resp.ProducerEpoch = txnErrorCode(err, req.Version >= 2), -1, -1
 	switch {
 	case err == nil:

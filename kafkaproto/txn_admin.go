@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
+	"sluice/gateway/catalog"
 	"sluice/gateway/record"
 	"sluice/gateway/txn"
 	"sluice/internal/id"
@@ -35,7 +37,11 @@ func (s *session) describeTransactions(ctx context.Context, req *kmsg.DescribeTr
 	resp.TransactionStates = make([]kmsg.DescribeTransactionsResponseTransactionState, len(names))
 	forEachGroup(len(names), func(i int) {
 		answer := &resp.TransactionStates[i]
-		d, err := s.server.txns.Describe(ctx, s.txnNamed(names[i]))
+		var d txn.Description
+		err := s.authorize(auth.Describe, s.txnResource(names[i]))
+		if err == nil {
+			d, err = s.server.txns.Describe(ctx, s.txnNamed(names[i]))
+		}
 		if answer.TransactionalID, answer.ErrorCode = names[i], txnErrorCode(err, true); err != nil {
 			return
 		}
@@ -51,7 +57,7 @@ func (s *session) describeTransactions(ctx context.Context, req *kmsg.DescribeTr
 func (s *session) txnTopics(logs []id.Log) (topics []kmsg.DescribeTransactionsResponseTransactionStateTopic) {
 	partitions := map[string][]int32{}
 	for _, log := range logs {
-		if t := s.server.gateway.Catalog().ByID(log.Topic); s.sees(t) {
+		if t := s.server.gateway.Catalog().ByID(log.Topic); s.sees(t) && s.allows(auth.Describe, auth.Topic(t.Name)) {
 			partitions[t.Name.Name] = append(partitions[t.Name.Name], log.Partition)
 		}
 	}
@@ -87,6 +93,9 @@ func (s *session) listTransactions(ctx context.Context, req *kmsg.ListTransactio
 	slices.Sort(req.ProducerIDFilters)
 	for i := range list {
 		d := &list[i]
+		if !s.allows(auth.Describe, s.txnResource(d.Name.ID)) {
+			continue
+		}
 		old := req.Version < 1 || req.DurationFilterMillis < 0 || time.Since(d.Began).Milliseconds() > req.DurationFilterMillis
 		if old && passes(states, txnState(d)) && passes(req.ProducerIDFilters, int64(d.Producer.ID)) && matches(d.Name.ID) {
 			resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
@@ -113,9 +122,13 @@ func (s *session) describeProducers(ctx context.Context, req *kmsg.DescribeProdu
 		answer *kmsg.DescribeProducersResponseTopicPartition
 	}
 	var queries []*query
-	topics, seen := s.topics(), map[id.Log]bool{}
+	topics, seen := s.topics(auth.Read), map[id.Log]bool{}
 	for _, t := range req.Topics {
-		topic, err := topics.byLegalName(ctx, t.Topic)
+		var topic *catalog.Topic
+		err := catalog.CheckKafkaName(t.Topic) // before the right, in this API alone
+		if err == nil {
+			topic, err = topics.byName(ctx, t.Topic)
+		}
 		answers := make([]kmsg.DescribeProducersResponseTopicPartition, len(t.Partitions))
 		resp.Topics = append(resp.Topics, kmsg.DescribeProducersResponseTopic{Topic: t.Topic, Partitions: answers})
 		for i, index := range t.Partitions {
@@ -153,7 +166,10 @@ func (s *session) writeTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkers
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	resp := req.ResponseKind().(*kmsg.WriteTxnMarkersResponse)
-	topics := s.topics()
+	topics := s.topics(authorized)
+	if !s.allows(auth.ClusterAction, s.clusterResource()) {
+		topics.unless(s.authorize(auth.Alter, s.clusterResource()))
+	}
 	for _, m := range req.Markers {
 		marker := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
 		for _, t := range m.Topics {
@@ -163,6 +179,7 @@ func (s *session) writeTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkers
 				p := topics.open(ctx, topic, err, index)
 				if p.await(ctx, noEpoch) {
 					p.fail(s.abortTxn(ctx, &p, &m))
+					s.audit(kmsg.WriteTxnMarkers, p.err, "topic", t.Topic, "partition", index, "producer", m.ProducerID)
 				}
 				answers[i].Partition, answers[i].ErrorCode = index, errorCode(p.err)
 			}

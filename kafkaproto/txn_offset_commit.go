@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/offsets"
 	"sluice/gateway/table"
 	"sluice/gateway/txn"
@@ -20,7 +21,7 @@ func (s *session) txnOffsetCommit(ctx context.Context, req *kmsg.TxnOffsetCommit
 	resp := req.ResponseKind().(*kmsg.TxnOffsetCommitResponse)
 	var commits []offsets.Commit
 	var codes []*int16 // of commits
-	topics, now := s.topics(), time.Now()
+	topics, now := s.topics(auth.Read).unless(s.authorizeTxn(req.TransactionalID, req.Group)), time.Now()
 	for _, t := range req.Topics {
 		answers := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(t.Partitions))
 		resp.Topics = append(resp.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic, Partitions: answers})

@@ -44,7 +44,10 @@ func (v *catalogView) named(name string) *catalog.Topic {
 }
 
 func (v *catalogView) withID(topic id.Topic) *catalog.Topic {
-	return v.coordinator.gateway.Catalog().ByID(topic)
+	if t := v.coordinator.gateway.Catalog().ByID(topic); t != nil && t.Name.Namespace == v.namespace {
+		return t
+	}
+	return nil
 }
 
 func (v *catalogView) all() []*catalog.Topic {
