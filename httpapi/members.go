@@ -32,6 +32,7 @@ type Member struct {
 // members serves the routes of etcd's members, on a node of any role.
 type members struct {
 	store func() (*metadata.Store, error)
+	audit func(*http.Request, error)
 }
 
 func (m members) list(w http.ResponseWriter, r *http.Request) {
@@ -65,6 +66,7 @@ func (m members) remove(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		err = store.RemoveMember(ctx, id.Node(node))
 	}
+	m.audit(r, err)
 	switch _, refused := errors.AsType[metadata.MemberRefusedError](err); {
 	case err == nil:
 		w.WriteHeader(http.StatusNoContent)

@@ -4,8 +4,9 @@
 //	/readyz          200 while the node serves, else 503 with the reason
 //	/metrics         Prometheus's text format
 //	/api/v1/status   the cluster as this node sees it, in JSON
+//	/api/v1/whoami   the caller, and the gateways' addresses for it
 //	/api/v1/members  etcd's members
-//	/api/v1/         ledgers, tiers and disk classes
+//	/api/v1/         users, rules, ledgers, tiers and disk classes
 //	/admin/          Pulsar's admin REST API
 //	/lookup/         Pulsar's lookup of a partition's owner
 //	/debug/pprof/    Go's profiles, if asked for
@@ -13,32 +14,33 @@
 // Invariants:
 //  1. Every route answers from before the node has started until it has stopped.
 //  2. Connections, headers and the time that a client may take are all bounded.
+//  3. With Enforce, a stranger gets the two probes and otherwise 401, and keeps no connection.
 package httpapi
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/net/netutil"
 
 	"sluice/gateway"
 	"sluice/gateway/auth"
 	"sluice/gateway/client"
 	"sluice/httpapi/internal/admin"
+	"sluice/internal/accept"
 	"sluice/metadata"
 )
 
 const (
-	maxConnections = 1024
-	maxHeaderBytes = 32 << 10
+	maxHeaderBytes = auth.MaxTokenBytes + 16<<10
 	maxScrapes     = 8
 
 	readTimeout  = 10 * time.Second
@@ -71,10 +73,20 @@ type Config struct {
 	Logger    *slog.Logger // may be nil
 }
 
-// Server serves the routes.
+// Server serves the routes, on any number of listeners.
 type Server struct {
-	node Node
-	http *http.Server
+	cfg         Config
+	acceptor    *accept.Acceptor
+	connections *connections
+	http        *http.Server
+	serving     sync.WaitGroup
+	start       sync.Once
+}
+
+type route struct {
+	pattern string
+	need    need
+	handler http.Handler
 }
 
 // New makes a server that does not yet listen.
@@ -85,70 +97,103 @@ func New(cfg Config) *Server {
 	if cfg.Admin == nil {
 		cfg.Admin = func() (*gateway.Gateway, *client.Client) { return nil, nil }
 	}
-	errorLog := slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn)
-	mux := http.NewServeMux()
-	s := &Server{node: cfg.Node, http: &http.Server{
-		Handler:        mux,
+	if cfg.Auth == nil {
+		cfg.Auth = func() *auth.Authority { return nil }
+	}
+	s := &Server{cfg: cfg, connections: newConnections()}
+	s.acceptor = accept.New(accept.Config{
+		Protocol: "HTTP", Limit: maxConnections, Serve: s.connections.serve, Refused: func() {}, Logger: cfg.Logger,
+	})
+	mux, open := http.NewServeMux(), map[string]bool{}
+	for _, r := range s.routes() {
+		mux.Handle(r.pattern, s.demand(r.need, r.handler))
+		open[r.pattern] = r.need == nothing
+	}
+	s.http = &http.Server{
+		Handler:        s.guard(mux, open),
+		ConnContext:    connectionContext,
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog:       errorLog,
-	}}
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", s.ready)
-	mux.HandleFunc("GET "+StatusPath, s.status)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(cfg.Metrics, promhttp.HandlerOpts{
-		ErrorLog:            errorLog,
-		ErrorHandling:       promhttp.ContinueOnError,
-		MaxRequestsInFlight: maxScrapes,
-	}))
-	pulsar := admin.New(admin.Config{Core: cfg.Admin, Version: s.version, Logger: cfg.Logger})
-	mux.Handle("/admin/", pulsar)
-	mux.Handle("/lookup/", pulsar)
-	mux.Handle("/api/v1/", pulsar)
-	if cfg.Metadata != nil {
-		mux.HandleFunc("GET "+MembersPath, members{cfg.Metadata}.list)
-		mux.HandleFunc("DELETE "+MembersPath+"/{node}", members{cfg.Metadata}.remove)
-	}
-	if cfg.Profiling {
-		mux.HandleFunc("/debug/pprof/", pprof.Index)
-		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
-		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
-		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+		ErrorLog:       s.errorLog(),
+
+		DisableGeneralOptionsHandler: true, // which would answer, and keep, a stranger
 	}
 	return s
 }
 
+func (s *Server) errorLog() *log.Logger {
+	return slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelWarn)
+}
+
+// routes is all that is served, each with what it needs.
+func (s *Server) routes() []route {
+	type f = http.HandlerFunc
+	pulsar := admin.New(admin.Config{Core: s.cfg.Admin, Version: s.version, Logger: s.cfg.Logger})
+	all := []route{
+		{"GET /healthz", nothing, f(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })},
+		{"GET /readyz", nothing, f(s.ready)},
+		{"GET " + IdentityPath, anyone, f(s.identity)},
+		{"GET " + StatusPath, monitor, f(s.status)},
+		{"GET /metrics", monitor, promhttp.HandlerFor(s.cfg.Metrics, promhttp.HandlerOpts{
+			ErrorLog:            s.errorLog(),
+			ErrorHandling:       promhttp.ContinueOnError,
+			MaxRequestsInFlight: maxScrapes,
+		})},
+		{"/admin/", anyone, pulsar},
+		{"/lookup/", anyone, pulsar},
+		{"/api/v1/", anyone, pulsar},
+	}
+	if s.cfg.Metadata != nil {
+		m := members{s.cfg.Metadata, s.audit}
+		all = append(all, route{"GET " + MembersPath, monitor, f(m.list)}, route{"DELETE " + MembersPath + "/{node}", superuser, f(m.remove)})
+	}
+	if s.cfg.Profiling {
+		all = append(all,
+			route{"/debug/pprof/", superuser, f(pprof.Index)},
+			route{"/debug/pprof/profile", superuser, f(pprof.Profile)},
+			route{"/debug/pprof/symbol", superuser, f(pprof.Symbol)},
+			route{"/debug/pprof/trace", superuser, f(pprof.Trace)},
+		)
+	}
+	return all
+}
+
 // Serve answers on l until Close, after which it returns nil.
 func (s *Server) Serve(l net.Listener) error {
-	if err := s.http.Serve(netutil.LimitListener(l, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+	s.start.Do(func() {
+		s.serving.Go(func() { _ = s.http.Serve(s.connections) }) // which fails only once it is closed
+	})
+	return s.acceptor.Serve(l)
 }
 
 // Close gives the requests in flight a moment to finish, then ends every connection.
-func (s *Server) Close() error {
+func (s *Server) Close() (err error) {
+	s.start.Do(func() {})
+	s.acceptor.Stop()
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
-	if s.http.Shutdown(ctx) == nil {
-		return nil
+	if s.http.Shutdown(ctx) != nil {
+		err = s.http.Close()
 	}
-	return s.http.Close()
+	s.connections.close()
+	s.serving.Wait()
+	s.acceptor.Wait()
+	return err
 }
 
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), nodeTimeout)
 	defer cancel()
-	if err := s.node.Ready(ctx); err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	if err := s.cfg.Node.Ready(ctx); err != nil {
+		http.Error(w, s.explain(r, err), http.StatusServiceUnavailable)
 		return
 	}
 	fmt.Fprintln(w, "ready")
 }
 
 func (s *Server) version(ctx context.Context) (string, error) {
-	status, err := s.node.Status(ctx)
+	status, err := s.cfg.Node.Status(ctx)
 	return status.Version, err
 }

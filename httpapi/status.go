@@ -73,7 +73,7 @@ type Problem struct {
 func (s *Server) status(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), nodeTimeout)
 	defer cancel()
-	status, err := s.node.Status(ctx)
+	status, err := s.cfg.Node.Status(ctx)
 	if err != nil {
 		writeJSON(w, http.StatusServiceUnavailable, Problem{err.Error()})
 		return

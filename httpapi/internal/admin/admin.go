@@ -108,7 +108,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err := h.checkOrigin(r); err != nil {
 		return nil, err
 	}
-	req := &request{version: h.cfg.Version, origin: login.OriginOf(r)}
+	req := &request{version: h.cfg.Version, way: login.WayOf(r)}
 	var err error
 	if req.gateway, req.client = h.cfg.Core(); req.gateway != nil {
 		req.catalog, req.auth = req.gateway.Catalog(), req.gateway.Auth()

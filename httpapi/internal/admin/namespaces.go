@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/client"
 	"sluice/gateway/subscription"
@@ -17,6 +18,9 @@ import (
 func (r *request) getNamespace(context.Context) (any, error) {
 	ns, err := r.namespace()
 	whole := map[string]any{"replication_clusters": []string{r.gateway.Cluster().Name}, "properties": merged(ns.Properties, nil)}
+	if err == nil && r.allows(auth.Describe, auth.Namespace(ns.Name)) {
+		whole["auth_policies"], err = r.authPolicies()
+	}
 	v := view{own: ns.Policies, inForce: r.catalog.Inherited(ns.Name)}
 	for _, p := range policies() {
 		if value := p.show(v); value != nil && p.field != "" {
@@ -34,8 +38,15 @@ func (r *request) createNamespace(ctx context.Context) (any, error) {
 	if err := cmp.Or(r.checkClusters(clusters), r.checkTiers(metadata.Policies{}, ns.Policies)); err != nil {
 		return nil, err
 	}
+	rules, err := r.initialRules()
+	if err != nil {
+		return nil, err
+	}
 	ns.Name = r.namespaceName()
-	return nil, r.catalog.CreateNamespace(ctx, ns)
+	if err := r.catalog.CreateNamespace(ctx, ns); err != nil {
+		return nil, err
+	}
+	return nil, r.grantInitial(ctx, rules)
 }
 
 // parseNamespace reads a namespace's whole policies, and the clusters that they name.
@@ -53,8 +64,7 @@ func parseNamespace(body []byte) (ns metadata.NamespaceRecord, clusters []string
 
 		"schema_auto_update_compatibility_strategy": defaults{`"Full"`},
 
-		// Without authentication, everyone is anonymous and has this grant.
-		"auth_policies": defaults{`{"namespace_auth":{"anonymous":["produce","consume"]}}`},
+		"auth_policies": new(json.RawMessage), // for initialRules
 	}
 	all := slices.DeleteFunc(policies(), func(p policy) bool { return p.field == "" })
 	values := make([]json.RawMessage, len(all))

@@ -53,7 +53,7 @@ func (r *request) checkLabel(old, next metadata.Policies) error {
 // unloadBundle unloads the namespace or, given a destination, moves its slots there.
 func (r *request) unloadBundle(ctx context.Context) (any, error) {
 	ns, err := r.namespace()
-	destination := strings.TrimPrefix(r.query.Get("destinationBroker"), "http://")
+	destination := strings.TrimPrefix(strings.TrimPrefix(r.query.Get("destinationBroker"), "http://"), "https://")
 	switch {
 	case err != nil:
 		return nil, err
@@ -64,7 +64,7 @@ func (r *request) unloadBundle(ctx context.Context) (any, error) {
 	}
 	slots := r.gateway.Slots()
 	gateways := slots.Gateways()
-	i := slices.IndexFunc(gateways, func(g metadata.Gateway) bool { return brokerID(g) == destination })
+	i := slices.IndexFunc(gateways, func(g metadata.Gateway) bool { return r.brokerID(g) == destination })
 	if i < 0 {
 		return nil, invalid("destinationBroker %.128q is not one of the live brokers", destination)
 	}

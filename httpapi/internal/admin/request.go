@@ -13,7 +13,7 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/client"
-	"sluice/internal/accept"
+	"sluice/httpapi/internal/login"
 	"sluice/metadata"
 )
 
@@ -33,7 +33,7 @@ type request struct {
 	version func(context.Context) (string, error)
 
 	principal *auth.Principal
-	origin    accept.Origin
+	way       login.Way
 	// audited is what the audit log says of a change beside its path, as pairs for slog. No secret may be in it.
 	audited []any
 

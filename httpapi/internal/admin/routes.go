@@ -132,7 +132,15 @@ func routes() []route {
 		fresh("POST", subscriptionPath+"/expireMessages", toConsume, (*r).expireToPosition),
 		fresh("POST", subscriptionPath+"/expireMessages/{seconds}", toConsume, (*r).expireByAge),
 		fresh("GET", subscriptionPath+"/position/{count}", toConsume, (*r).peek),
-	}, policyRoutes())
+	}, userRoutes(), issuerRoutes(), ruleRoutes(), policyRoutes())
+}
+
+// Routes lists every one, as METHOD PATH.
+func Routes() (all []string) {
+	for _, r := range routes() {
+		all = append(all, r.String())
+	}
+	return all
 }
 
 // match finds a request's route, and what stands in its wildcards, still escaped.

@@ -167,7 +167,7 @@ func (r *request) sum(s scope, all ...client.Stats) *topicStats {
 		t.Epoch = all[0].TopicEpoch
 		for _, g := range r.gateway.Slots().Gateways() {
 			if g.Node == all[0].Owner {
-				t.Owner = brokerID(g)
+				t.Owner = r.brokerID(g)
 			}
 		}
 	}
