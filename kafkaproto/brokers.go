@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"sluice/gateway/catalog"
+	"sluice/internal/id"
 	"sluice/metadata"
 )
 
@@ -17,6 +18,17 @@ type broker struct {
 	node int32
 	host string
 	port int32
+}
+
+// proxyNode is the id of the one broker that the clients of a proxy see. No gateway has it.
+const proxyNode = 0
+
+// idOf is the id by which this client knows a gateway.
+func (s *session) idOf(node id.Node) int32 {
+	if s.origin.Proxy != nil {
+		return proxyNode
+	}
+	return int32(node)
 }
 
 // addressOf is where this client is to reach a gateway: at the listener, or the
@@ -37,15 +49,15 @@ func (s *session) brokers() []broker {
 			continue // its listener is off
 		}
 		if port, err := strconv.ParseUint(portText, 10, 16); err == nil {
-			brokers = append(brokers, broker{node: int32(g.Node), host: host, port: int32(port)})
+			brokers = append(brokers, broker{node: s.idOf(g.Node), host: host, port: int32(port)})
 		}
 	}
-	return brokers
+	return slices.Compact(brokers)
 }
 
 // controller is where clients send changes to topics. Any gateway can make
 // them, and this one is known to be up.
-func (s *session) controller() int32 { return int32(s.server.gateway.Slots().Self().Node) }
+func (s *session) controller() int32 { return s.idOf(s.server.gateway.Slots().Self().Node) }
 
 func (s *session) clusterID() string { return s.server.gateway.Cluster().ID.String() }
 
@@ -62,9 +74,10 @@ type leadership struct {
 func (s *session) leadershipOf(t *catalog.Topic, index int32, brokers []broker) leadership {
 	slots := s.server.gateway.Slots()
 	owner := slots.Owner(slots.OfPartition(t.Name, index))
-	_, listed := slices.BinarySearchFunc(brokers, int32(owner.Node), func(b broker, node int32) int { return cmp.Compare(b.node, node) })
+	leader := s.idOf(owner.Node)
+	_, listed := slices.BinarySearchFunc(brokers, leader, func(b broker, node int32) int { return cmp.Compare(b.node, node) })
 	if !owner.Live || !listed {
 		return leadership{errorCode: kerr.LeaderNotAvailable.Code, leader: -1, epoch: int32(owner.Epoch), replicas: []int32{}}
 	}
-	return leadership{leader: int32(owner.Node), epoch: int32(owner.Epoch), replicas: []int32{int32(owner.Node)}}
+	return leadership{leader: leader, epoch: int32(owner.Epoch), replicas: []int32{leader}}
 }

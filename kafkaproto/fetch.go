@@ -196,6 +196,7 @@ func (s *session) awaitNews(ctx context.Context, grown <-chan struct{}, timeout 
 	case <-s.archive.arrived:
 		return true
 	case <-timeout.C:
+	case <-s.hurry:
 	case <-ctx.Done():
 	case <-s.server.acceptor.Stopping().Done():
 	}

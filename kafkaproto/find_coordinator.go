@@ -62,7 +62,7 @@ func (s *session) coordinatorOf(brokers []broker, req *kmsg.FindCoordinatorReque
 	slots := s.server.gateway.Slots()
 	owner := slots.Owner(slots.OfKey(s.namespace, key))
 	for _, b := range brokers {
-		if owner.Live && b.node == int32(owner.Node) {
+		if owner.Live && b.node == s.idOf(owner.Node) {
 			return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: b.node, Host: b.host, Port: b.port}
 		}
 	}

@@ -46,11 +46,13 @@ func (s *session) awaitRequest() error {
 		}
 	}
 	if s.handling {
+		s.hurry.raise()
 		select {
 		case <-s.handled:
 			s.handling = false
 		case <-s.ctx.Done():
 		}
+		s.hurry.lower()
 	}
 	return errors.Join(s.ctx.Err(), s.server.acceptor.Stopping().Err())
 }

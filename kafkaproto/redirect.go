@@ -69,7 +69,7 @@ func (r *redirector) hint(t *catalog.Topic, index int32, code int16) (leader lea
 		r.brokers = r.session.brokers()
 	}
 	leader = r.session.leadershipOf(t, index, r.brokers)
-	if leader.errorCode != 0 || leader.leader == int32(r.mover.slots.Self().Node) {
+	if leader.errorCode != 0 || leader.leader == r.session.idOf(r.mover.slots.Self().Node) {
 		return leadership{}, false
 	}
 	for _, b := range r.brokers {

@@ -2,6 +2,7 @@ package kafkaproto
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -48,7 +49,8 @@ type session struct {
 
 	queue     chan *request // from the reader to the responder
 	handled   chan struct{} // back, for each request but Produce
-	producing atomic.Int32  // Produce requests that the responder has not finished
+	hurry     hurry
+	producing atomic.Int32 // Produce requests that the responder has not finished
 
 	// The reader's.
 	socket   meteredReader
@@ -76,6 +78,9 @@ func newSession(server *Server, conn net.Conn, origin accept.Origin) *session {
 		order:     produceOrder{window: server.timeouts.refusal},
 	}
 	s.remoteHost = origin.Remote.Addr().String()
+	if origin.Proxy != nil {
+		s.hurry, s.connected = make(hurry, 1), cmp.Or(origin.Proxy.Connected, s.connected)
+	}
 	s.in = bufio.NewReaderSize(&s.socket, readBufferBytes)
 	s.ctx, s.abort = context.WithCancelCause(context.Background())
 	return s

@@ -49,6 +49,8 @@ func (g *shareGathering) poll(ctx context.Context, deadline time.Time) {
 		case <-g.archive.arrived:
 		case <-timeout:
 			last = true
+		case <-g.hurry:
+			last = true
 		case <-ctx.Done():
 			last = true
 		case <-g.server.acceptor.Stopping().Done():

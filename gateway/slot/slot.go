@@ -26,15 +26,20 @@ import (
 	"sluice/metadata"
 )
 
-// OfPartition is the slot of a topic's partition: the hash of the topic's full
-// name, plus the partition, modulo the number of slots.
+// Of is the slot, among count, of a topic's partition: the hash of the topic's full
+// name, plus the partition, modulo count. A group or transactional id is as a partition 0.
+func Of(count int, ns metadata.Namespace, name string, partition int32) id.Slot {
+	return id.Slot((hash(ns, name) + uint64(uint32(partition))) % uint64(count))
+}
+
+// OfPartition is the slot of a topic's partition.
 func (m *Map) OfPartition(name metadata.TopicName, partition int32) id.Slot {
-	return id.Slot((hash(name.Namespace, name.Name) + uint64(uint32(partition))) % uint64(m.count))
+	return Of(m.count, name.Namespace, name.Name, partition)
 }
 
 // OfKey is the slot of a group or transactional id.
 func (m *Map) OfKey(ns metadata.Namespace, key string) id.Slot {
-	return id.Slot(hash(ns, key) % uint64(m.count))
+	return Of(m.count, ns, key, 0)
 }
 
 // hash is part of the stored format: it says which table holds a group's

@@ -31,6 +31,10 @@ type Proxy struct {
 	// Addr is the host:port at which clients reach the proxy, and TLS how.
 	Addr string
 	TLS  bool
+	// Kafka, Pulsar and HTTP are the proxy's addresses on the same listener, or empty.
+	Kafka, Pulsar, HTTP string
+	// Connected is when the client connected to the proxy, by this node's clock.
+	Connected time.Time
 }
 
 // Listener is a listener with a name. Any other has the empty one.
