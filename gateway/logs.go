@@ -161,7 +161,7 @@ func (g *Gateway) open(name id.Log, claim *slot.Claim) (*held, error) {
 	if name.IsTable() {
 		g.tables.note(claim, true)
 		h.tableLoaded = make(chan struct{})
-		go h.loadTable()
+		go g.loadTable(h)
 	}
 	return h, nil
 }

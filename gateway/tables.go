@@ -22,11 +22,23 @@ func tablePolicy() managedlog.Policy {
 }
 
 // loadTable belongs to no one request: it ends with the log.
-func (h *held) loadTable() {
+func (g *Gateway) loadTable(h *held) {
 	defer close(h.tableLoaded)
 	if h.table, h.tableErr = table.Open(h.log.Context(), h.log); h.tableErr != nil {
 		h.log.Cancel()
+	} else if g.cfg.Auth.Enforce {
+		h.table.ShareOut(g.tenantOf)
 	}
+}
+
+// tenantOf returns the tenant of a table's account.
+func (g *Gateway) tenantOf(account string) string {
+	if len(account) == len(id.Topic{}) {
+		if t := g.Catalog().ByID(id.Topic([]byte(account))); t != nil {
+			return t.Name.Namespace.Tenant
+		}
+	}
+	return account
 }
 
 // condense replaces the writes in a table's sealed ledgers with a snapshot.

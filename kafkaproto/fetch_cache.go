@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/internal/budget"
 )
 
 const (
@@ -31,7 +33,7 @@ type fetchCache struct {
 	mu            sync.Mutex // guards the rest, and each cachedSession but for its fetchSession
 	sessions      map[int32]*cachedSession
 	idle          list.List // of *cachedSession, the longest unused first
-	places, bytes usage
+	places, bytes budget.Shares
 }
 
 type cachedSession struct {
@@ -108,7 +110,7 @@ func (c *fetchCache) admit(s *cachedSession) bool {
 	}
 	tenant := s.holder.tenant
 	fits := func() bool {
-		return c.bytes.fits(tenant, s.bytes-s.charged, c.maxBytes) && (s.id != 0 || c.places.fits(tenant, 1, c.maxSessions))
+		return c.bytes.Fits(tenant, s.bytes-s.charged, c.maxBytes) && (s.id != 0 || c.places.Fits(tenant, 1, c.maxSessions))
 	}
 	for next, spared := c.idle.Front(), 0; next != nil && spared < maxSpared; {
 		oldest := next.Value.(*cachedSession)
@@ -116,7 +118,7 @@ func (c *fetchCache) admit(s *cachedSession) bool {
 		if next = next.Next(); unused < sessionYields || unused < sessionExpires && fits() {
 			break
 		}
-		if unused < sessionExpires && other != tenant && c.bytes.byTenant[other] <= c.bytes.byTenant[tenant]+s.bytes-s.charged {
+		if unused < sessionExpires && other != tenant && c.bytes.Held(other) <= c.bytes.Held(tenant)+s.bytes-s.charged {
 			spared++
 			continue
 		}
@@ -129,10 +131,10 @@ func (c *fetchCache) admit(s *cachedSession) bool {
 	for s.id == 0 {
 		if n := 1 + rand.Int32N(math.MaxInt32); c.sessions[n] == nil {
 			s.id, c.sessions[n] = n, s
-			c.places.add(tenant, 1)
+			c.places.Add(tenant, 1)
 		}
 	}
-	c.bytes.add(tenant, s.bytes-s.charged)
+	c.bytes.Add(tenant, s.bytes-s.charged)
 	s.charged = s.bytes
 	return true
 }
@@ -162,8 +164,8 @@ func (c *fetchCache) discard(s *cachedSession) {
 // removeLocked reports whether the session was idle, and so is the caller's to close.
 func (c *fetchCache) removeLocked(s *cachedSession) bool {
 	delete(c.sessions, s.id)
-	c.places.add(s.holder.tenant, -1)
-	c.bytes.add(s.holder.tenant, -s.charged)
+	c.places.Add(s.holder.tenant, -1)
+	c.bytes.Add(s.holder.tenant, -s.charged)
 	if s.place != nil {
 		c.idle.Remove(s.place)
 	}

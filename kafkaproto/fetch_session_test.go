@@ -163,8 +163,8 @@ func TestFetchCacheIsBounded(t *testing.T) {
 		expect("outgrown", ns, third, 1, 10, false, kerr.FetchSessionIDNotFound)
 		time.Sleep(sessionExpires)
 		expect("later", ns, 0, 0, 1, true, nil)
-		if c.count() != 1 || c.bytes.total != (followedKey{}).cost() {
-			t.Errorf("%d sessions of %d bytes are left", c.count(), c.bytes.total)
+		if c.count() != 1 || c.bytes.Held("") != (followedKey{}).cost() {
+			t.Errorf("%d sessions of %d bytes are left", c.count(), c.bytes.Held(""))
 		}
 	})
 }

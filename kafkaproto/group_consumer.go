@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"sluice/gateway/auth"
+	"sluice/gateway/catalog"
 	"sluice/internal/id"
 	"sluice/kafkaproto/group"
 )
@@ -37,6 +38,7 @@ func (s *session) consumerGroupHeartbeat(ctx context.Context, req *kmsg.Consumer
 		Assignor:         req.ServerAssignor,
 		Topics:           req.SubscribedTopicNames,
 		Regex:            req.SubscribedTopicRegex,
+		Viewer:           s.viewer(),
 	}
 	if req.Version == 0 && req.MemberID == "" && req.MemberEpoch == 0 {
 		beat.MemberID = rand.Text()
@@ -78,6 +80,19 @@ func (s *session) authorizeMember(name string, topics []string) error {
 		return err
 	}
 	return s.authorizeTopics(auth.Describe, topics)
+}
+
+// viewer outlives the connection, so it holds none of that.
+func (s *session) viewer() group.Viewer {
+	a, p := s.authority(), s.principal.Load()
+	if !a.Enforced() {
+		return group.Viewer{}
+	}
+	return group.Viewer{
+		Name:      p.Within.String() + " " + p.Name,
+		Describes: func(t *catalog.Topic) bool { return a.Allows(p, auth.Describe, auth.Topic(t.Name)) },
+		Valid:     func() bool { return a.Valid(p) == nil },
+	}
 }
 
 var errHiddenTopics = refuse(kerr.TopicAuthorizationFailed, "it is assigned topics that the client may not describe")

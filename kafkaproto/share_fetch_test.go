@@ -254,7 +254,7 @@ func TestShareSessionsAreBoundedAndEndWithTheirConnections(t *testing.T) {
 	eventually(t, "the session has ended", func() bool {
 		sessions.mu.Lock()
 		defer sessions.mu.Unlock()
-		return len(sessions.byMember)+sessions.places.total+sessions.logs.total == 0
+		return len(sessions.byMember)+sessions.places.Held("")+sessions.logs.Held("") == 0
 	})
 	open(t, b, 1, nil)
 }

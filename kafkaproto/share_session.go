@@ -12,6 +12,7 @@ import (
 
 	"sluice/gateway/offsets"
 	"sluice/gateway/subscription"
+	"sluice/internal/budget"
 	"sluice/internal/id"
 )
 
@@ -41,7 +42,7 @@ func (m shareMember) name() shareMember { return shareMember{group: m.group, id:
 type shareSessions struct {
 	mu           sync.Mutex                    // guards the rest, and every session
 	byMember     map[shareMember]*shareSession // by name
-	places, logs usage
+	places, logs budget.Shares
 }
 
 type shareSession struct {
@@ -69,7 +70,7 @@ func (c *shareSessions) open(conn context.Context, who shareMember, logs []id.Lo
 		return nil, refuse(kerr.GroupAuthorizationFailed, "another principal has the share session of this member id")
 	case old != nil:
 		session.holding, session.logs = old.holding, old.logs
-	case !c.places.fits(who.by.tenant, 1, maxShareSessions):
+	case !c.places.Fits(who.by.tenant, 1, maxShareSessions):
 		return nil, refuse(kerr.ShareSessionLimitReached, "this gateway has its limit of %d share sessions, or the tenant its share of them", maxShareSessions)
 	}
 	if err := c.setLogs(session, logs); err != nil {
@@ -78,7 +79,7 @@ func (c *shareSessions) open(conn context.Context, who shareMember, logs []id.Lo
 	if old != nil {
 		old.unbind()
 	} else {
-		c.places.add(who.by.tenant, 1)
+		c.places.Add(who.by.tenant, 1)
 	}
 	if c.byMember == nil {
 		c.byMember = map[shareMember]*shareSession{}
@@ -98,10 +99,10 @@ func (c *shareSessions) find(who shareMember) *shareSession {
 
 func (c *shareSessions) setLogs(session *shareSession, logs []id.Log) error {
 	more := len(logs) - len(session.logs)
-	if len(logs) > maxShareSessionLogs || !c.logs.fits(session.holder.tenant, more, maxShareLogs) {
+	if len(logs) > maxShareSessionLogs || !c.logs.Fits(session.holder.tenant, more, maxShareLogs) {
 		return refuse(kerr.ShareSessionLimitReached, "a share session may have %d partitions, and a tenant its share of a gateway's %d", maxShareSessionLogs, maxShareLogs)
 	}
-	c.logs.add(session.holder.tenant, more)
+	c.logs.Add(session.holder.tenant, more)
 	session.logs = logs
 	now := time.Now()
 	maps.DeleteFunc(session.holding, func(_ id.Log, h shareHold) bool { return h.until.Before(now) })
@@ -170,8 +171,8 @@ func (c *shareSessions) end(who shareMember, only *shareSession) (changed []subs
 	c.mu.Lock()
 	if session := c.find(who); session != nil && (only == nil || only == session) {
 		delete(c.byMember, who.name())
-		c.places.add(who.by.tenant, -1)
-		c.logs.add(who.by.tenant, -len(session.logs))
+		c.places.Add(who.by.tenant, -1)
+		c.logs.Add(who.by.tenant, -len(session.logs))
 		session.unbind()
 		for _, h := range session.holding {
 			changed = append(changed, h.share)

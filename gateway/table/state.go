@@ -14,12 +14,13 @@ const overhead = 64
 // state is a sorted map that knows its size. It is not safe for concurrent
 // use, but a clone is apart from its original.
 type state struct {
-	tree *btreemap.BTreeMap[Key, []byte]
-	size int
+	tree     *btreemap.BTreeMap[Key, []byte]
+	size     int
+	accounts map[string]int // the size of each; a clone, which is only read, has none
 }
 
 func newState() state {
-	return state{tree: btreemap.New[Key, []byte](16, cmp.Compare[Key])}
+	return state{tree: btreemap.New[Key, []byte](16, cmp.Compare[Key]), accounts: map[string]int{}}
 }
 
 // clone takes constant time: the two share nodes until one is written to.
@@ -80,15 +81,27 @@ func (s *state) apply(changes []Change) {
 }
 
 func (s *state) put(key Key, value []byte) {
+	growth := sizeOf(key, value)
 	if _, old, replaced := s.tree.ReplaceOrInsert(key, value); replaced {
-		s.size -= sizeOf(key, old)
+		growth -= sizeOf(key, old)
 	}
-	s.size += sizeOf(key, value)
+	s.charge(key, growth)
 }
 
 func (s *state) remove(key Key) {
 	if _, old, ok := s.tree.Delete(key); ok {
-		s.size -= sizeOf(key, old)
+		s.charge(key, -sizeOf(key, old))
+	}
+}
+
+func (s *state) charge(key Key, growth int) {
+	if growth == 0 {
+		return
+	}
+	account := key.account()
+	s.size += growth
+	if s.accounts[account] += growth; s.accounts[account] == 0 {
+		delete(s.accounts, account)
 	}
 }
 

@@ -93,7 +93,8 @@ type Table struct {
 	grown        int       // the cost of the writes since a snapshot last began
 	firstWrite   id.Offset // the offset of the first of those
 	snapshotting bool
-	err          error // sticky
+	tenantOf     func(account string) string // nil until ShareOut
+	err          error                       // sticky
 }
 
 // Open waits for the log to be ready, and loads the table that it holds.

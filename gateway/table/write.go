@@ -75,6 +75,9 @@ func (t *Table) append(p payload) (*Write, error) {
 		Payload: p.encode(),
 	}
 	w := &Write{payload: p, cost: len(batch.Payload) + overhead, done: make(chan struct{})}
+	if err := t.checkShare(w); err != nil {
+		return nil, err
+	}
 
 	t.order.Lock()
 	defer t.order.Unlock()

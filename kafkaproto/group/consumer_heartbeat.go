@@ -19,6 +19,7 @@ type ConsumerHeartbeat struct {
 	Topics               []string
 	Regex                *string
 	Owned                []id.Log
+	Viewer               Viewer // zero if clients are not told apart
 
 	pattern pattern // Regex, compiled by validate
 }
@@ -78,6 +79,11 @@ func (g *consumer) heartbeat(now time.Time, req ConsumerHeartbeat, world surroun
 	}
 	if err != nil {
 		return ConsumerStanding{}, err
+	}
+	if in := m.interest; in.viewer.Name != "" {
+		if in.viewer = req.Viewer; in.blind { // the newest credential lasts longest
+			in.version, g.topicVersion = 0, 0
+		}
 	}
 	missed := req.Epoch != m.epoch
 	g.retarget(now, world.topics)
@@ -147,6 +153,7 @@ func (h *ConsumerHeartbeat) describe(m *consumerMember) *consumerMember {
 		}
 		next.interest = newInterest(names, p)
 	}
+	next.interest = next.interest.seenBy(h.Viewer)
 	return next
 }
 
@@ -180,10 +187,13 @@ func (g *consumer) enrol(now time.Time, m, next *consumerMember, room int) (*con
 	if namesake := g.members[next.MemberID]; namesake != nil && namesake != m {
 		g.remove(now, namesake) // it has come back as a static member
 	}
-	if next.interest.key != m.interest.key {
-		g.raiseEpoch()
-	} else {
+	switch shared := g.interests[next.interest.key]; {
+	case next.interest.key == m.interest.key:
 		next.interest = m.interest
+	case next.interest.stored != m.interest.stored:
+		g.raiseEpoch()
+	case shared == nil || !slices.Equal(shared.resolved, m.interest.resolved):
+		g.targetedAt = time.Time{} // its pattern has another viewer, and may match other topics
 	}
 	if next.assignor != m.assignor {
 		g.topicVersion, g.targetedAt = 0, time.Time{} // the vote may go another way

@@ -79,10 +79,23 @@ func (g *consumer) resolve(now time.Time, topics topicView) (changed bool) {
 			g.resolvedAt = now
 		}
 		g.profileBytes -= in.bytes()
-		changed = in.resolve(topics) || changed
+		changed = in.resolve(topics, func() map[id.Topic]bool { return g.topicsGiven(in) }) || changed
 		g.profileBytes += in.bytes()
 	}
 	return changed
+}
+
+// topicsGiven is those in the targets of an interest's members.
+func (g *consumer) topicsGiven(in *interest) map[id.Topic]bool {
+	given := map[id.Topic]bool{}
+	for _, m := range g.members {
+		if m.interest == in {
+			for _, log := range m.target {
+				given[log.Topic] = true
+			}
+		}
+	}
+	return given
 }
 
 // ranked puts the static members first, in an order that outlasts their restarts.

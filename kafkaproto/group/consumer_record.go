@@ -51,7 +51,7 @@ func (g *consumer) encodePart(name string) []byte {
 	}
 	if name[:1] == profilePart {
 		b = appendStrings(b, m.InstanceID, m.ClientID, m.ClientHost, m.rack, m.assignor)
-		return append(appendTerms(b, &m.Profile), m.interest.key...)
+		return append(appendTerms(b, &m.Profile), m.interest.stored...)
 	}
 	held := slices.SortedFunc(maps.Keys(m.held), compareLogs)
 	b = kbin.AppendInt32(kbin.AppendInt32(b, m.epoch), m.previous)

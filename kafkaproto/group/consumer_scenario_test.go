@@ -15,10 +15,12 @@ import (
 
 type fakeTopics struct {
 	changes uint64
+	guards  bool
 	byName  map[string]*catalog.Topic
 }
 
 func (f *fakeTopics) version() uint64                  { return f.changes + 1 }
+func (f *fakeTopics) guarded() bool                    { return f.guards }
 func (f *fakeTopics) named(name string) *catalog.Topic { return f.byName[name] }
 func (f *fakeTopics) all() []*catalog.Topic            { return slices.Collect(maps.Values(f.byName)) }
 

@@ -59,7 +59,7 @@ func (c *Coordinator) catchUp(ctx context.Context, name offsets.Group, req *Cons
 }
 
 func (c *Coordinator) surroundingsOf(name offsets.Group) surroundings {
-	return surroundings{topics: c.topicsOf(name.Namespace), settings: SettingsOf(c.gateway.Catalog(), name), room: c.room()}
+	return surroundings{topics: c.topicsOf(name.Namespace), settings: SettingsOf(c.gateway.Catalog(), name), room: c.room(name)}
 }
 
 // ConsumerDescription is a consumer group in detail.

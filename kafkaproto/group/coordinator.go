@@ -15,6 +15,7 @@ import (
 	"sluice/gateway/managedlog"
 	"sluice/gateway/offsets"
 	"sluice/gateway/table"
+	"sluice/internal/budget"
 )
 
 // tendInterval paces the rounds of tend, each of which reads every commit.
@@ -28,10 +29,10 @@ const tendInterval = time.Second
 type Coordinator struct {
 	gateway *gateway.Gateway
 	logger  *slog.Logger
-	bytes   atomic.Int64  // of all groups
+	bytes   budget.Shares // of all groups
 	wake    chan struct{} // asks tend for a round
 
-	topicChanges atomic.Uint64 // counts the topics that came, went or grew
+	topicChanges atomic.Uint64 // counts the topics that came, went or grew, and changes of rights
 
 	retention time.Duration // of commits; negative is for ever
 
@@ -65,6 +66,10 @@ func NewCoordinator(g *gateway.Gateway, peers *client.Client, logger *slog.Logge
 			c.nudge()
 		}
 	})
+	if g.Auth().Enforced() {
+		changed := g.Auth().Changed()
+		c.running.Go(func() { c.followRights(changed) })
+	}
 	c.running.Go(c.tend)
 	if c.retention = cmp.Or(retention, DefaultRetention); c.retention > 0 {
 		c.running.Go(c.sweep)
@@ -183,8 +188,31 @@ func (c *Coordinator) tendOnce() error {
 	return errors.Join(errs...)
 }
 
-// room is how many more bytes the groups may take.
-func (c *Coordinator) room() int { return maxGatewayBytes - int(c.bytes.Load()) }
+// room is how many more bytes a group may take.
+func (c *Coordinator) room(name offsets.Group) int {
+	return c.bytes.Room(c.tenantOf(name), maxGatewayBytes)
+}
+
+// tenantOf is whose share a group counts against: everyone's, if clients are not told apart.
+func (c *Coordinator) tenantOf(name offsets.Group) string {
+	if !c.gateway.Auth().Enforced() {
+		return ""
+	}
+	return name.Namespace.Tenant
+}
+
+// followRights has patterns tried again whenever the rules change.
+func (c *Coordinator) followRights(changed <-chan struct{}) {
+	for {
+		select {
+		case <-changed:
+			changed = c.gateway.Auth().Changed()
+			c.topicChanges.Add(1)
+		case <-c.ctx.Done():
+			return
+		}
+	}
+}
 
 func (c *Coordinator) logStoreFailure(name offsets.Group, err error) {
 	if c.ctx.Err() != nil || errors.Is(err, managedlog.ErrClosed) {

@@ -25,7 +25,7 @@ var (
 	ErrSubscribed          = errors.New("the group is subscribed to the topic")
 	ErrGroupFull           = errors.New("the group has reached its limit of members or of their metadata")
 	ErrTooLarge            = errors.New("a member's metadata, or a group's assignment, is too large")
-	ErrNoRoom              = errors.New("the coordinator has reached its limit of groups or of their memory")
+	ErrNoRoom              = errors.New("the coordinator has reached its limit of groups or of their memory, or the tenant its share of that")
 	ErrNotCoordinator      = errors.New("this gateway does not coordinate the group")
 )
 

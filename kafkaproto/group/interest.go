@@ -16,11 +16,13 @@ import (
 
 // topicView is the topics of a group's namespace that Kafka's clients can see.
 type topicView interface {
-	// version changes when a topic comes, goes or grows. It is never zero.
+	// version changes when a topic comes, goes or grows, or rights change. It is never zero.
 	version() uint64
 	named(name string) *catalog.Topic
 	withID(topic id.Topic) *catalog.Topic
 	all() []*catalog.Topic
+	// guarded reports whether a pattern matches only what its Viewer may describe.
+	guarded() bool
 }
 
 // catalogView is the topicView of one step.
@@ -35,6 +37,8 @@ func (c *Coordinator) topicsOf(namespace metadata.Namespace) *catalogView {
 }
 
 func (v *catalogView) version() uint64 { return v.coordinator.topicChanges.Load() + 1 }
+
+func (v *catalogView) guarded() bool { return v.coordinator.gateway.Auth().Enforced() }
 
 func (v *catalogView) named(name string) *catalog.Topic {
 	if catalog.CheckKafkaName(name) != nil {
@@ -117,21 +121,44 @@ type topicSize struct {
 	partitions int32
 }
 
-// interest is a subscription. The members of a group that have the same share one.
+// Viewer is the principal behind a member. It is not stored: every heartbeat brings it.
+type Viewer struct {
+	// Name is the same for members that have the same rights.
+	Name string
+	// Describes reports whether it may describe a topic, and Valid whether its credential is still good.
+	Describes func(*catalog.Topic) bool
+	Valid     func() bool
+}
+
+// interest is a subscription. The members of a group that have the same share one,
+// but one with a pattern only if they have the same viewer too.
 type interest struct {
-	key     string
+	key     string // stored, and then the viewer's name
+	stored  string
+	viewer  Viewer
 	names   []string // in order
 	pattern pattern
 	members int
 
 	resolved []topicSize // by id
 	version  uint64      // of the view that it was resolved in
+	blind    bool        // that was without a valid viewer
 }
 
 func newInterest(names []string, p pattern) *interest {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	key := appendStrings(kbin.AppendCompactArrayLen(nil, len(names)), names...)
-	return &interest{key: string(appendStrings(key, p.text)), names: names, pattern: p}
+	stored := string(appendStrings(key, p.text))
+	return &interest{key: stored, stored: stored, names: names, pattern: p}
+}
+
+// seenBy returns the same subscription for a viewer.
+func (in *interest) seenBy(v Viewer) *interest {
+	if in.pattern.compiled == nil || in.viewer.Name == v.Name {
+		return in
+	}
+	key := in.stored + v.Name
+	return &interest{key: key, stored: key[:len(in.stored)], names: in.names, pattern: in.pattern, viewer: v}
 }
 
 func (in *interest) bytes() int {
@@ -151,8 +178,8 @@ func (in *interest) has(log id.Log) bool {
 }
 
 // resolve is the one place where a subscription becomes topics. It reports
-// whether they differ from before.
-func (in *interest) resolve(topics topicView) bool {
+// whether they differ from before. given returns the topics that its members have.
+func (in *interest) resolve(topics topicView, given func() map[id.Topic]bool) bool {
 	in.version = topics.version() // first, so that a change during the reading is seen later
 	var resolved []topicSize
 	for _, name := range in.names {
@@ -160,16 +187,36 @@ func (in *interest) resolve(topics topicView) bool {
 			resolved = append(resolved, topicSize{t.ID, t.Partitions})
 		}
 	}
-	if in.pattern.compiled != nil {
-		for _, t := range topics.all() {
-			if in.pattern.matches(t.Name.Name) {
-				resolved = append(resolved, topicSize{t.ID, t.Partitions})
-			}
-		}
+	for _, t := range in.matched(topics, given) {
+		resolved = append(resolved, topicSize{t.ID, t.Partitions})
 	}
 	slices.SortFunc(resolved, func(a, b topicSize) int { return bytes.Compare(a.id[:], b.id[:]) })
 	resolved = slices.CompactFunc(resolved, func(a, b topicSize) bool { return a.id == b.id })
 	changed := !slices.Equal(resolved, in.resolved)
 	in.resolved = resolved
 	return changed
+}
+
+// matched returns the topics of the pattern that its viewer may describe. While that
+// is unknown, as under a new coordinator, the members keep theirs and gain none.
+func (in *interest) matched(topics topicView, given func() map[id.Topic]bool) (matched []*catalog.Topic) {
+	if in.pattern.compiled == nil {
+		return nil
+	}
+	for _, t := range topics.all() {
+		if in.pattern.matches(t.Name.Name) {
+			matched = append(matched, t)
+		}
+	}
+	if !topics.guarded() {
+		return matched
+	}
+	if in.viewer.Name != "" {
+		seen := slices.DeleteFunc(slices.Clone(matched), func(t *catalog.Topic) bool { return !in.viewer.Describes(t) })
+		if in.blind = !in.viewer.Valid(); !in.blind {
+			return seen
+		}
+	}
+	kept := given()
+	return slices.DeleteFunc(matched, func(t *catalog.Topic) bool { return !kept[t.ID] })
 }

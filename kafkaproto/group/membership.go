@@ -40,7 +40,7 @@ func (c *Coordinator) Join(ctx context.Context, name offsets.Group, req Join) (J
 			case *classic:
 				var t ticket
 				t, replies = s.park()
-				m.join(now, t, req, freshID, c.room())
+				m.join(now, t, req, freshID, c.room(name))
 			case *consumer:
 				if err = g.refused; err == nil {
 					joined, err = m.classicJoin(now, req, freshID, c.surroundingsOf(name))

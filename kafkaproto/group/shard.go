@@ -8,6 +8,7 @@ import (
 
 	"sluice/gateway/offsets"
 	"sluice/gateway/table"
+	"sluice/internal/budget"
 	"sluice/internal/id"
 )
 
@@ -24,6 +25,7 @@ type shard struct {
 	// block, so that writes are in the order of the steps that made them.
 	mu         sync.Mutex
 	groups     map[offsets.Group]*group
+	places     budget.Shares // counts groups
 	parked     map[ticket]chan<- reply
 	lastTicket ticket
 	closed     bool
@@ -111,7 +113,7 @@ func (s *shard) withGroupOrNew(name offsets.Group, step func(now time.Time, g *g
 			return step(now, g)
 		case len(name.Name) > maxName:
 			return ErrInvalidName
-		case len(s.groups) >= maxGroupsInSlot || s.coordinator.room() < overhead+len(name.Name):
+		case !s.places.Fits(s.coordinator.tenantOf(name), 1, maxGroupsInSlot) || s.coordinator.room(name) < overhead+len(name.Name):
 			return ErrNoRoom
 		default:
 			return step(now, &group{machine: newClassic(), name: name})
@@ -194,7 +196,9 @@ func (s *shard) resume(g *group, step func(now time.Time)) {
 }
 
 func (s *shard) charge(g *group, bytes int) {
-	s.coordinator.bytes.Add(int64(bytes - g.charged))
+	tenant := s.coordinator.tenantOf(g.name)
+	s.coordinator.bytes.Add(tenant, bytes-g.charged)
+	s.places.Add(tenant, min(bytes, 1)-min(g.charged, 1))
 	g.charged = bytes
 }
 

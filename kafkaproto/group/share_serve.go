@@ -87,7 +87,7 @@ func (c *Coordinator) ShareHeartbeat(ctx context.Context, name offsets.Group, be
 			return err
 		}
 		err = s.withShare(ctx, name, beat.Epoch == 0, func(now time.Time, g *share) error {
-			if err := g.admit(now, &beat, settings.ShareSessionTimeout, c.room()); err != nil {
+			if err := g.admit(now, &beat, settings.ShareSessionTimeout, c.room(name)); err != nil {
 				return err
 			}
 			lacking, err := g.want(&beat, generation)
