@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"slices"
 	"sync"
 	"time"
@@ -31,6 +32,9 @@ func (g *Gateway) Bookies() []BookieStatus {
 	return all
 }
 
+// PeerTLS is for dialling other nodes, and nil in a cluster without TLS between them.
+func (g *Gateway) PeerTLS() *tls.Config { return g.cfg.Store.PeerTLS() }
+
 // bookies keeps one connection to each registered bookie.
 type bookies struct {
 	stop  func()
@@ -55,7 +59,7 @@ func watchBookies(ctx context.Context, cfg Config, client *ledger.Client, change
 			key := metadata.Bookie{ID: r.ID, Addr: r.Addr}
 			conn := old[key]
 			if delete(old, key); conn == nil {
-				conn = remote.Dial(remote.Config{Addr: r.Addr, Cluster: cfg.Store.Cluster().ID, Bookie: r.ID, Logger: cfg.Logger})
+				conn = remote.Dial(remote.Config{Addr: r.Addr, Cluster: cfg.Store.Cluster().ID, TLS: cfg.Store.PeerTLS(), Bookie: r.ID, Logger: cfg.Logger})
 			}
 			b.conns[key], peers[i] = conn, ledger.Peer{Bookie: r, Conn: conn}
 		}

@@ -62,10 +62,6 @@ func (p *memberPort) asLeader(change func(context.Context, *etcdserver.EtcdServe
 	})
 }
 
-func changeMember(ctx context.Context, leader, path string, m EtcdMember) error {
-	return callMember(ctx, leader, path, m, &struct{}{})
-}
-
 // admit makes an empty node a learner, in place of the member that it once was.
 func (p *memberPort) admit(ctx context.Context, server *etcdserver.EtcdServer, joiner EtcdMember) error {
 	members := membersOf(server)
@@ -79,7 +75,7 @@ func (p *memberPort) admit(ctx context.Context, server *etcdserver.EtcdServer, j
 	}
 	// Calling back shows that the address works, and that the request is not a
 	// late one, from before a restart, which would remove a working member.
-	states := survey(ctx, 0, addrs...)
+	states := p.survey(ctx, 0, addrs...)
 	switch back, there := states[joiner.Addr], states[old.Addr]; {
 	case !back.Empty || back.ID != joiner.ID || back.Cluster != p.cfg.Cluster:
 		return fmt.Errorf("the leader, node %d, does not find the joining node at %s", p.cfg.Node, joiner.Addr)
@@ -119,7 +115,7 @@ func (p *memberPort) remove(ctx context.Context, server *etcdserver.EtcdServer, 
 		return nil
 	}
 	members := membersOf(server)
-	probeEmbedded(ctx, members)
+	p.probeEmbedded(ctx, members)
 	if err := checkRemoval(members, leaver); err != nil {
 		return err
 	}

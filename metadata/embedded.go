@@ -3,38 +3,23 @@ package metadata
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
-	"net/url"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	"google.golang.org/grpc"
 
+	"sluice/internal/certs"
 	"sluice/internal/id"
 )
 
 const (
-	// A lone member elects itself within five ticks of starting.
-	loneTickMs, loneElectionMs = 10, 50
-	// A leader's heartbeats queue behind its own fsync, which shares a disk with
-	// a busy bookie, so the timeout leaves room for a slow one.
-	memberTickMs, memberElectionMs = 50, 750
-
-	// snapshotEntries bounds the raft log in memory, and its replay at a restart.
-	snapshotEntries = 2000
-	quotaBytes      = 8 << 30
-
-	// lonePeer stands in for the address that etcd insists on. Nothing listens on it.
-	lonePeer = "127.0.0.1:0"
-
 	handoverTimeout = time.Second
 	waitLogInterval = 5 * time.Second
 )
@@ -52,6 +37,8 @@ type EmbeddedConfig struct {
 	MemberAddr string
 	// ClientAddr, if set, is where clients outside the process connect.
 	ClientAddr string
+	// Nodes, if set, keeps all but the cluster's nodes off both ports.
+	Nodes *certs.Nodes
 	// Stuck, if set, is told while the member starts what only an operator can
 	// put right, or nil when the wait may end by itself.
 	Stuck  func(error)
@@ -71,9 +58,12 @@ var ErrMemberRemoved = errors.New("has been removed from etcd's members")
 //  3. After a crash at any step, a node is either empty or resumes as the member it was.
 type Embedded struct {
 	cfg  EmbeddedConfig
-	etcd *embed.Etcd
 	port *memberPort // nil for a lone member
 	log  *slog.Logger
+
+	server     *etcdserver.EtcdServer
+	stopEtcd   func()
+	clientPort net.Listener // nil without ClientAddr
 
 	nextReminder time.Time // owned by StartEmbedded
 
@@ -110,8 +100,8 @@ func StartEmbedded(ctx context.Context, cfg EmbeddedConfig) (*Embedded, error) {
 	etcdCfg.ServiceRegister = e.holdClients
 	if err := e.start(ctx, etcdCfg); err != nil {
 		e.cancel()
-		if e.etcd != nil {
-			e.etcd.Server.HardStop() // Close would wait for the client port, which waits for a quorum
+		if e.server != nil {
+			e.server.HardStop() // Close would wait for the client port, which waits for a quorum
 		}
 		_ = e.Close() // it has no store to fail
 		return nil, err
@@ -144,7 +134,11 @@ func (e *Embedded) start(ctx context.Context, etcdCfg *embed.Config) error {
 			return err
 		}
 	}
-	if e.etcd, err = embed.StartEtcd(etcdCfg); err != nil {
+	start := e.startPlain
+	if cfg.Nodes != nil {
+		start = e.startSecure
+	}
+	if err := start(etcdCfg); err != nil {
 		return fmt.Errorf("start embedded etcd in %s: %w", cfg.Dir, err)
 	}
 	if found { // the others hear of the cluster only once it would survive a crash
@@ -156,7 +150,7 @@ func (e *Embedded) start(ctx context.Context, etcdCfg *embed.Config) error {
 		}
 	}
 	if e.port != nil {
-		e.port.attach(e.etcd.Server)
+		e.port.attach(e.server)
 	}
 	for _, step := range []func(context.Context) error{e.checkIdentity, e.awaitQuorum, e.checkIdentity} {
 		if err := step(ctx); err != nil {
@@ -169,6 +163,18 @@ func (e *Embedded) start(ctx context.Context, etcdCfg *embed.Config) error {
 	return e.awaitVote(ctx)
 }
 
+func (e *Embedded) startPlain(c *embed.Config) error {
+	etcd, err := embed.StartEtcd(c)
+	if err != nil {
+		return err
+	}
+	e.server, e.stopEtcd = etcd.Server, etcd.Close
+	if len(etcd.Clients) > 0 {
+		e.clientPort = etcd.Clients[0]
+	}
+	return nil
+}
+
 // holdClients keeps etcd from serving its client port until the member has started.
 func (e *Embedded) holdClients(clients *grpc.Server) {
 	e.clients.Store(clients)
@@ -179,76 +185,6 @@ func (e *Embedded) holdClients(clients *grpc.Server) {
 	}
 }
 
-// addr is where the other members reach this one.
-func (cfg EmbeddedConfig) addr() string { return cmp.Or(cfg.Members[cfg.Node], lonePeer) }
-
-func (cfg EmbeddedConfig) etcdConfig(ctx context.Context) (*embed.Config, error) {
-	switch _, listed := cfg.Members[cfg.Node]; {
-	case cfg.Dir == "":
-		return nil, errors.New("no data directory")
-	case !listed && len(cfg.Members) > 0:
-		return nil, fmt.Errorf("node %d is not among the members %v", cfg.Node, slices.Sorted(maps.Keys(cfg.Members)))
-	case len(cfg.Members) > maxMembers:
-		return nil, fmt.Errorf("%d members are more than the most, %d", len(cfg.Members), maxMembers)
-	}
-	for node, addr := range cfg.Members {
-		if _, _, err := net.SplitHostPort(addr); err != nil {
-			return nil, fmt.Errorf("member %d: %w", node, err)
-		}
-	}
-
-	c := embed.NewConfig()
-	c.Dir = cfg.Dir
-	c.Name = memberName(cfg.Node)
-	// Only a founder uses these two. Its ids, and the cluster's, come from the token.
-	c.InitialCluster, c.InitialClusterToken = c.Name+"=http://"+cfg.addr(), rand.Text()
-	c.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: cfg.addr()}}
-	c.ListenPeerUrls, c.ListenClientUrls, c.AdvertiseClientUrls = nil, nil, nil
-	// The leader makes its own checks: etcd's refuse any change for five seconds after a member connects.
-	c.StrictReconfigCheck, c.MaxLearners = false, maxMembers
-	c.EnableGRPCGateway = false
-	c.SnapshotCount, c.SnapshotCatchUpEntries = snapshotEntries, snapshotEntries
-	c.MaxSnapFiles, c.MaxWalFiles = 2, 2
-	c.QuotaBackendBytes = quotaBytes
-	c.TickMs, c.ElectionMs = loneTickMs, loneElectionMs
-	if len(cfg.Members) > 0 {
-		c.TickMs, c.ElectionMs = memberTickMs, memberElectionMs
-	}
-	if cfg.ClientAddr == "" {
-		return c, nil
-	}
-
-	var err error
-	if c.ListenClientUrls, err = listenURLs(ctx, cfg.ClientAddr); err != nil {
-		return nil, fmt.Errorf("client address: %w", err)
-	}
-	host, port, _ := net.SplitHostPort(cfg.ClientAddr) // as listenURLs has
-	if host == "" || net.ParseIP(host).IsUnspecified() {
-		host, _, _ = net.SplitHostPort(cfg.addr())
-	}
-	c.AdvertiseClientUrls = []url.URL{{Scheme: "http", Host: net.JoinHostPort(host, port)}}
-	return c, nil
-}
-
-// listenURLs resolves addr, because etcd binds only to IP addresses.
-func listenURLs(ctx context.Context, addr string) ([]url.URL, error) {
-	host, port, err := net.SplitHostPort(addr)
-	if err != nil {
-		return nil, err
-	}
-	switch {
-	case host == "":
-		host = net.IPv4zero.String()
-	case host != "localhost" && net.ParseIP(host) == nil:
-		ips, err := net.DefaultResolver.LookupHost(ctx, host)
-		if err != nil {
-			return nil, err
-		}
-		host = ips[0]
-	}
-	return []url.URL{{Scheme: "http", Host: net.JoinHostPort(host, port)}}, nil
-}
-
 func (e *Embedded) removed() error {
 	return fmt.Errorf("node %d %w: run it without the metadata role, or delete %s to have it join again", e.cfg.Node, ErrMemberRemoved, e.cfg.Dir)
 }
@@ -257,7 +193,7 @@ func (e *Embedded) removed() error {
 func (e *Embedded) watchRemoval() {
 	select {
 	case <-e.ctx.Done():
-	case <-e.etcd.Server.StoppingNotify():
+	case <-e.server.StoppingNotify():
 		e.failed <- e.removed()
 		if err := e.stopCallers(); err != nil {
 			e.log.Warn("cannot close the metadata store", "error", err)
@@ -270,10 +206,10 @@ func (e *Embedded) Failed() <-chan error { return e.failed }
 
 // ClientAddr is the address that outside clients connect to, or "" if there is none.
 func (e *Embedded) ClientAddr() string {
-	if len(e.etcd.Clients) == 0 {
+	if e.clientPort == nil {
 		return ""
 	}
-	return e.etcd.Clients[0].Addr().String()
+	return e.clientPort.Addr().String()
 }
 
 // attach has Close close s first: a call into a stopped server can crash it.
@@ -299,10 +235,13 @@ func (e *Embedded) Close() error { return e.close() }
 func (e *Embedded) stop() error {
 	err := e.stopCallers()
 	e.workers.Wait()
-	if e.etcd != nil {
+	if e.server != nil {
 		// etcd would wait seconds to hand leadership to a peer that may be stopping too.
-		defer time.AfterFunc(handoverTimeout, e.etcd.Server.HardStop).Stop()
-		e.etcd.Close()
+		defer time.AfterFunc(handoverTimeout, e.server.HardStop).Stop()
+		e.stopEtcd()
+	}
+	if e.clientPort != nil {
+		_ = e.clientPort.Close() // in case it was never served
 	}
 	if e.port != nil {
 		e.port.close()

@@ -21,8 +21,8 @@ func TestLoneMemberOpensNoPortAndSaysNothing(t *testing.T) {
 	var logged bytes.Buffer
 	e := startMember(t, EmbeddedConfig{Dir: t.TempDir(), Node: 1, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
 	s := openStore(t, e)
-	if len(e.etcd.Peers)+len(e.etcd.Clients) != 0 || e.ClientAddr() != "" {
-		t.Errorf("listening: %v, %v", e.etcd.Peers, e.etcd.Clients)
+	if e.port != nil || len(must(e.cfg.etcdConfig(t.Context()))(t).ListenPeerUrls) != 0 || e.ClientAddr() != "" {
+		t.Errorf("listening: %v, %v", e.port, e.clientPort)
 	}
 	succeed(t, e.Close())
 	if _, err := s.Bookies(t.Context()); !errors.Is(err, ErrClosed) {
@@ -40,7 +40,7 @@ func TestLoneMemberRestartsFromAnUncleanDirectory(t *testing.T) {
 	s := openStore(t, e)
 	t.Log("first start:", time.Since(began))
 	before := must(s.NewLedgerID(t.Context()))(t)
-	e.etcd.Server.Backend().ForceCommit() // or the copy could catch half of a commit
+	e.server.Backend().ForceCommit() // or the copy could catch half of a commit
 	succeed(t, os.CopyFS(crashed, os.DirFS(dir)))
 
 	began = time.Now()
@@ -122,7 +122,7 @@ func TestThreeMembersOutliveTheirLeader(t *testing.T) {
 	leader := 0
 	eventually(t, "a member leads", func() bool {
 		leader = (leader + 1) % len(members)
-		return members[leader].etcd.Server.Leader() == members[leader].etcd.Server.MemberID()
+		return members[leader].server.Leader() == members[leader].server.MemberID()
 	})
 	s := openStore(t, members[(leader+1)%len(members)])
 	r := must(s.RegisterGateway(ctx, Gateway{Node: 7}, patience, true))(t)
@@ -130,7 +130,7 @@ func TestThreeMembersOutliveTheirLeader(t *testing.T) {
 	view := must(s.WatchOwnership(ctx, func(o Ownership) { seen <- o }))(t)
 	first := <-seen
 
-	members[leader].etcd.Server.HardStop() // hands nothing over
+	members[leader].server.HardStop() // hands nothing over
 	began := time.Now()
 	succeed(t, s.RegisterBookie(ctx, Bookie{Node: 7}))
 	t.Log("failover:", time.Since(began))
@@ -184,7 +184,7 @@ func TestExternalClientFollowsARestartedServer(t *testing.T) {
 
 func TestMaintenanceGivesSpaceBack(t *testing.T) {
 	ctx, e := t.Context(), startAlone(t)
-	s, server := openStore(t, e), e.etcd.Server
+	s, server := openStore(t, e), e.server
 	var last Revision
 	for range 32 {
 		last = putRaw(t, s, "churn", make([]byte, 128<<10))

@@ -39,7 +39,11 @@ func (e *Embedded) enter(ctx context.Context) (found bool, err error) {
 		}
 		delete(known, e.cfg.addr())
 		addrs := slices.Sorted(maps.Keys(known))
-		states := survey(ctx, 0, addrs...)
+		states, distrusted := e.port.canvass(ctx, 0, addrs...)
+		fatal, mismatch := distrusted.verdict(len(addrs) + 1)
+		if fatal {
+			return false, mismatch
+		}
 		for _, s := range states {
 			for _, m := range s.Members { // the leader may be one that is not listed
 				known[m.Addr] = true
@@ -54,7 +58,7 @@ func (e *Embedded) enter(ctx context.Context) (found bool, err error) {
 		case err == nil && leader != "":
 			joiner := EtcdMember{ID: rand.Uint64() | 1, Node: e.cfg.Node, Addr: e.cfg.addr()}
 			e.port.update(func() { e.port.asked = joiner.ID })
-			if err = changeMember(ctx, leader, admitPath, joiner); err == nil {
+			if err = e.port.changeMember(ctx, leader, admitPath, joiner); err == nil {
 				e.log.Info("joining etcd as a learner", "leader", states[leader].Node)
 				e.port.update(func() { e.port.empty = false })
 				return false, memberDir(e.cfg.Dir).join(states[leader].Etcd, joiner.ID)
@@ -63,7 +67,7 @@ func (e *Embedded) enter(ctx context.Context) (found bool, err error) {
 				return false, fmt.Errorf("cannot join etcd: %w", err)
 			}
 		}
-		if err := e.pause(ctx, cmp.Or(err, errors.New("listening for other members"))); err != nil {
+		if err := e.pause(ctx, cmp.Or(mismatch, err, errors.New("listening for other members"))); err != nil {
 			return false, err
 		}
 	}
@@ -166,7 +170,7 @@ func (e *Embedded) explain(why error) {
 
 // awaitQuorum waits until the member has caught up with a leader.
 func (e *Embedded) awaitQuorum(ctx context.Context) error {
-	server := e.etcd.Server
+	server := e.server
 	look := time.NewTicker(time.Second)
 	defer look.Stop()
 	for {
@@ -186,29 +190,37 @@ func (e *Embedded) awaitQuorum(ctx context.Context) error {
 		for _, m := range membersOf(server) {
 			addrs = append(addrs, m.Addr)
 		}
-		states := surveyUntil(ctx, server.ReadyNotify(), uint64(server.MemberID()), addrs)
+		addrs = slices.Compact(slices.Sorted(slices.Values(addrs)))
+		states, distrusted := e.port.canvassUntil(ctx, server.ReadyNotify(), uint64(server.MemberID()), addrs)
+		fatal, mismatch := distrusted.verdict(len(addrs))
+		if fatal {
+			return mismatch
+		}
 		for _, s := range states {
 			if s.Removed { // a learner that never caught up has no other way to learn it
 				return e.removed()
 			}
 		}
-		e.explain(cmp.Or(lostQuorum(states), e.noQuorum()))
+		e.explain(cmp.Or(mismatch, lostQuorum(states), e.noQuorum()))
 	}
 }
 
-// surveyUntil is a survey that a hung peer cannot prolong once done is closed.
-func surveyUntil(ctx context.Context, done <-chan struct{}, asker uint64, addrs []string) map[string]memberState {
+// canvassUntil is a canvass that a hung peer cannot prolong once done is closed.
+func (c caller) canvassUntil(ctx context.Context, done <-chan struct{}, asker uint64, addrs []string) (states map[string]memberState, d distrust) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	result := make(chan map[string]memberState)
-	go func() { result <- survey(ctx, asker, addrs...) }()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		states, d = c.canvass(ctx, asker, addrs...)
+	}()
 	select {
-	case states := <-result:
-		return states
+	case <-ended:
 	case <-done:
 		cancel()
-		return <-result
+		<-ended
 	}
+	return states, d
 }
 
 func (e *Embedded) noQuorum() error {
@@ -219,7 +231,7 @@ func (e *Embedded) noQuorum() error {
 }
 
 func (e *Embedded) voters() (n int) {
-	for _, m := range e.etcd.Server.Cluster().Members() {
+	for _, m := range e.server.Cluster().Members() {
 		if !m.IsLearner {
 			n++
 		}
@@ -230,7 +242,7 @@ func (e *Embedded) voters() (n int) {
 // awaitVote has a learner promoted. It then holds a new cluster back until most
 // of the listed members vote, so that no record rests on the founder's disk alone.
 func (e *Embedded) awaitVote(ctx context.Context) error {
-	server := e.etcd.Server
+	server := e.server
 	for {
 		self := server.Cluster().Member(server.MemberID())
 		if running, _ := e.port.running(); running == nil || self == nil {
@@ -241,7 +253,7 @@ func (e *Embedded) awaitVote(ctx context.Context) error {
 		case self.IsLearner:
 			why = errors.New("this learner has yet to be promoted")
 			if leader := server.Cluster().Member(server.Leader()); leader != nil {
-				why = cmp.Or(changeMember(ctx, peerAddr(leader.PeerURLs), promotePath, EtcdMember{ID: uint64(self.ID)}), why)
+				why = cmp.Or(e.port.changeMember(ctx, peerAddr(leader.PeerURLs), promotePath, EtcdMember{ID: uint64(self.ID)}), why)
 			}
 		case e.voters() < needed && server.KV().Rev() <= 1:
 			why = fmt.Errorf("a new cluster opens when %d of its %d members have joined", needed, len(e.cfg.Members))
@@ -258,7 +270,7 @@ func (e *Embedded) awaitVote(ctx context.Context) error {
 // ignore the configuration, and nodes that once ran apart would each go on as a
 // cluster of their own. Until the member is ready its list may be incomplete.
 func (e *Embedded) checkIdentity(ctx context.Context) error {
-	server, cfg := e.etcd.Server, e.cfg
+	server, cfg := e.server, e.cfg
 	if server.IsIDRemoved(uint64(server.MemberID())) {
 		return e.removed()
 	}
@@ -276,7 +288,7 @@ func (e *Embedded) checkIdentity(ctx context.Context) error {
 		}
 		strangers = slices.DeleteFunc(strangers, func(addr string) bool { return addr == m.Addr })
 	}
-	for addr, s := range survey(ctx, 0, strangers...) {
+	for addr, s := range (caller{cfg.Nodes.Client()}).survey(ctx, 0, strangers...) {
 		if s.Etcd != 0 && s.Etcd != uint64(server.Cluster().ID()) {
 			return fmt.Errorf("%s and node %d, at %s, hold the metadata of two different clusters: a node joins another's only with an empty directory",
 				cfg.Dir, s.Node, addr)

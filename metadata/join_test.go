@@ -101,7 +101,7 @@ func (r *rig) kill(nodes ...id.Node) {
 		run.cancel()
 		if <-run.done; run.e != nil {
 			succeed(r, run.e.stopCallers())
-			run.e.etcd.Server.HardStop()
+			run.e.server.HardStop()
 			succeed(r, run.e.Close())
 		}
 		delete(r.runs, n)
@@ -130,7 +130,7 @@ func (r *rig) store(n id.Node) *Store {
 func (r *rig) leader() (leader id.Node) {
 	r.Helper()
 	eventually(r, "a member leads", func() bool {
-		for _, s := range survey(r.ctx, 0, slices.Collect(maps.Values(r.listed))...) {
+		for _, s := range (caller{}).survey(r.ctx, 0, slices.Collect(maps.Values(r.listed))...) {
 			if s.leads() {
 				leader = s.Node
 			}
@@ -182,13 +182,13 @@ func TestEachMemberInTurnIsWipedWhileLeadingAndRejoins(t *testing.T) {
 	cluster := s.Cluster()
 	succeed(t, s.RegisterBookie(r.ctx, Bookie{Node: 7}))
 	for n := id.Node(1); n <= 3; n++ {
-		old := r.member(n).etcd.Server.MemberID()
-		if leader := r.member(r.leader()).etcd.Server; leader.MemberID() != old {
+		old := r.member(n).server.MemberID()
+		if leader := r.member(r.leader()).server; leader.MemberID() != old {
 			succeed(t, leader.MoveLeader(r.ctx, uint64(leader.MemberID()), uint64(old)))
 		}
 		r.wipe(n)
 		r.start(n)
-		if server := r.member(n).etcd.Server; server.MemberID() == old || server.IsLearner() || !server.IsIDRemoved(uint64(old)) {
+		if server := r.member(n).server; server.MemberID() == old || server.IsLearner() || !server.IsIDRemoved(uint64(old)) {
 			t.Fatalf("member %v came back as %v, among %+v", old, server.MemberID(), membersOf(server))
 		}
 		s = r.store(n)
@@ -210,9 +210,9 @@ func TestRejoiningSurvivesACrashAtEachStep(t *testing.T) {
 		succeed(t, s.retry(r.ctx, func() error {
 			member = rand.Uint64()
 			port.update(func() { port.asked = member })
-			return changeMember(r.ctx, r.listed[r.leader()], admitPath, EtcdMember{ID: member, Node: 3, Addr: r.listed[3]})
+			return (caller{}).changeMember(r.ctx, r.listed[r.leader()], admitPath, EtcdMember{ID: member, Node: 3, Addr: r.listed[3]})
 		}))
-		return uint64(r.member(1).etcd.Server.Cluster().ID()), member
+		return uint64(r.member(1).server.Cluster().ID()), member
 	}
 	for step, crash := range map[string]func(){
 		"the old member is removed": func() { succeed(t, s.RemoveMember(r.ctx, 3)) },
@@ -228,7 +228,7 @@ func TestRejoiningSurvivesACrashAtEachStep(t *testing.T) {
 
 	// A request from before a restart must not remove the member that came of it.
 	late := EtcdMember{ID: 99, Node: 3, Addr: r.listed[3]}
-	expectError(t, changeMember(r.ctx, r.listed[r.leader()], admitPath, late), "does not find the joining node")
+	expectError(t, (caller{}).changeMember(r.ctx, r.listed[r.leader()], admitPath, late), "does not find the joining node")
 
 	r.wipe(3)
 	succeed(t, memberDir(r.config(3).Dir).join(admit()))
@@ -288,7 +288,7 @@ func TestFoundingSurvivesCrashesAtAnyMoment(t *testing.T) {
 	// Each round ends as soon as the founding has visibly gone a step further.
 	for step, victims := range [][]id.Node{{1}, {1, 2, 3}, {2}, {1, 3}} {
 		eventually(t, fmt.Sprint("step ", step), func() bool {
-			s, answered := survey(r.ctx, 0, r.listed[1])[r.listed[1]]
+			s, answered := (caller{}).survey(r.ctx, 0, r.listed[1])[r.listed[1]]
 			if s.Etcd != 0 {
 				seen[s.Etcd] = true
 			}
@@ -299,7 +299,7 @@ func TestFoundingSurvivesCrashesAtAnyMoment(t *testing.T) {
 	}
 	r.expectVoters(r.store(1), 1, 2, 3)
 	for n := range r.listed {
-		seen[uint64(r.member(n).etcd.Server.Cluster().ID())] = true
+		seen[uint64(r.member(n).server.Cluster().ID())] = true
 	}
 	if len(seen) != 1 {
 		t.Errorf("the clusters %v were announced", seen)
@@ -397,7 +397,7 @@ func TestEmptyNodeAsksAMemberThatCallsItThoughUnlisted(t *testing.T) {
 func raftCall(r *rig, addr, header, value string, body []byte) (status int) {
 	req := must(http.NewRequestWithContext(r.ctx, http.MethodPost, "http://"+addr+"/raft", bytes.NewReader(body)))(r)
 	req.Header.Set(header, value)
-	req.Header.Set("X-Etcd-Cluster-ID", types.ID(survey(r.ctx, 0, addr)[addr].Etcd).String())
+	req.Header.Set("X-Etcd-Cluster-ID", types.ID((caller{}).survey(r.ctx, 0, addr)[addr].Etcd).String())
 	req.Header.Set("X-Server-Version", version.Version)
 	req.Header.Set("X-Min-Cluster-Version", version.MinClusterVersion)
 	req.Close = true
@@ -412,7 +412,7 @@ func raftCall(r *rig, addr, header, value string, body []byte) (status int) {
 func TestMemberThatMissedAReplacementIsNotToldThatItWasRemoved(t *testing.T) {
 	r := newRig(t, 1, 2)
 	r.start(1, 2)
-	from := r.member(2).etcd.Server.MemberID()
+	from := r.member(2).server.MemberID()
 	toOldID := must(proto.Marshal(&raftpb.Message{From: new(uint64(from)), To: new(uint64(99))}))(t)
 	// A sender that gets 403 takes itself for removed, and stops.
 	if got := raftCall(r, r.listed[1], "X-Server-From", from.String(), toOldID); got != http.StatusInternalServerError {

@@ -22,7 +22,7 @@ func (e *Embedded) maintain() {
 	tick := time.NewTicker(maintainInterval)
 	defer tick.Stop()
 	for {
-		before := e.etcd.Server.KV().Rev()
+		before := e.server.KV().Rev()
 		select {
 		case <-e.ctx.Done():
 			return
@@ -39,7 +39,7 @@ func (e *Embedded) maintain() {
 
 // compact drops history before revision. The leader does it for all members.
 func (e *Embedded) compact(ctx context.Context, revision int64) error {
-	server := e.etcd.Server
+	server := e.server
 	if server.Leader() != server.MemberID() || revision <= server.KV().FirstRev() {
 		return nil
 	}
@@ -52,11 +52,11 @@ func (e *Embedded) compact(ctx context.Context, revision int64) error {
 
 // defragment rewrites the file if half of it, and at least minBytes, is free.
 func (e *Embedded) defragment(minBytes int64) error {
-	file := e.etcd.Server.Backend()
+	file := e.server.Backend()
 	if used := file.SizeInUse(); file.Size()-used < max(used, minBytes) {
 		return nil
 	}
-	if err := e.etcd.Server.Defragment(); err != nil {
+	if err := e.server.Defragment(); err != nil {
 		return fmt.Errorf("defragment: %w", err)
 	}
 	return nil
@@ -65,7 +65,7 @@ func (e *Embedded) defragment(minBytes int64) error {
 // clearSpaceAlarm lets writes in again once this member is back under its
 // quota. etcd would refuse them until an operator said so.
 func (e *Embedded) clearSpaceAlarm(ctx context.Context) error {
-	server := e.etcd.Server
+	server := e.server
 	for _, alarm := range server.Alarms() {
 		mine := alarm.Alarm == pb.AlarmType_NOSPACE && alarm.MemberID == uint64(server.MemberID())
 		if !mine || server.Backend().Size() >= quotaBytes*9/10 {

@@ -1,12 +1,9 @@
 package metadata
 
 import (
-	"bytes"
-	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -21,6 +18,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/etcdhttp"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/rafthttp"
 
+	"sluice/internal/accept"
 	"sluice/internal/id"
 )
 
@@ -61,6 +59,7 @@ func (s memberState) leads() bool { return s.Leader != 0 && s.Leader == s.ID }
 // memberPort is where members reach each other. It opens before etcd does, so
 // that a node can say that it is empty.
 type memberPort struct {
+	caller
 	cfg      EmbeddedConfig
 	log      *slog.Logger
 	http     *http.Server
@@ -80,8 +79,11 @@ func openMemberPort(addr string, cfg EmbeddedConfig, empty bool) (*memberPort, e
 	if err != nil {
 		return nil, err
 	}
+	if cfg.Nodes != nil {
+		l = tls.NewListener(l, cfg.Nodes.Server())
+	}
 	p := &memberPort{
-		cfg: cfg, log: cfg.Logger, served: make(chan struct{}), changing: make(chan struct{}, 1),
+		caller: caller{cfg.Nodes.Client()}, cfg: cfg, log: cfg.Logger, served: make(chan struct{}), changing: make(chan struct{}, 1),
 		empty: empty, callers: map[string]bool{},
 	}
 	mux := http.NewServeMux()
@@ -93,7 +95,9 @@ func openMemberPort(addr string, cfg EmbeddedConfig, empty bool) (*memberPort, e
 	mux.Handle("POST "+promotePath, p.asLeader(p.promote))
 	mux.Handle("POST "+removePath, p.asLeader(p.remove))
 	mux.HandleFunc("/", p.serveEtcd)
-	p.http = &http.Server{Handler: mux, ReadTimeout: 5 * time.Minute, ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelDebug)}
+	p.http = &http.Server{
+		Handler: mux, ReadHeaderTimeout: accept.LoginTimeout, ReadTimeout: 5 * time.Minute, ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelDebug),
+	}
 	go func() {
 		defer close(p.served)
 		if err := p.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
@@ -154,67 +158,13 @@ func (p *memberPort) serveEtcd(w http.ResponseWriter, r *http.Request) {
 	server, etcd := p.running()
 	if server == nil {
 		p.update(func() {
-			caller, ok := strings.CutPrefix(r.Header.Get("X-PeerURLs"), "http://")
+			addr, ok := strings.CutPrefix(r.Header.Get("X-PeerURLs"), "http://")
 			if ok && p.empty && len(p.callers) < maxMembers {
-				p.callers[caller] = true
+				p.callers[addr] = true
 			}
 		})
 		http.Error(w, "etcd is not running here", http.StatusServiceUnavailable)
 		return
 	}
 	etcd.ServeHTTP(w, r)
-}
-
-// callMember makes one call to a member's port: a POST if there is a request.
-func callMember(ctx context.Context, addr, path string, request, reply any) error {
-	method, timeout, body := http.MethodGet, askTimeout, new(bytes.Buffer)
-	if request != nil {
-		method, timeout = http.MethodPost, changeTimeout+askTimeout
-		if err := json.NewEncoder(body).Encode(request); err != nil {
-			return err
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, method, "http://"+addr+path, body)
-	if err != nil {
-		return err
-	}
-	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = resp.Body.Close() }() // only read
-	data, err := io.ReadAll(io.LimitReader(resp.Body, maxCallBytes))
-	switch {
-	case err != nil:
-		return err
-	case resp.StatusCode == http.StatusOK:
-		return json.Unmarshal(data, reply)
-	case resp.StatusCode == http.StatusConflict:
-		return MemberRefusedError(bytes.TrimSpace(data))
-	default:
-		return fmt.Errorf("%s answered %s: %.200s", addr, resp.Status, bytes.TrimSpace(data))
-	}
-}
-
-// survey asks every address at once for its state, and leaves out the silent.
-func survey(ctx context.Context, asker uint64, addrs ...string) map[string]memberState {
-	var (
-		mu     sync.Mutex
-		asking sync.WaitGroup
-	)
-	states := map[string]memberState{}
-	for _, addr := range slices.Compact(slices.Sorted(slices.Values(addrs))) {
-		asking.Go(func() {
-			var s memberState
-			if callMember(ctx, addr, fmt.Sprintf("%s?asker=%d", statePath, asker), nil, &s) == nil && len(s.Listed) > 0 {
-				mu.Lock()
-				defer mu.Unlock()
-				states[addr] = s
-			}
-		})
-	}
-	asking.Wait()
-	return states
 }

@@ -49,7 +49,7 @@ func (m EtcdMember) votes() bool { return m.Healthy && !m.Learner }
 // endpoints are where a client on any machine can use the member. A loopback
 // address on a member that is elsewhere would lead to some other server.
 func (m EtcdMember) endpoints() []string {
-	if m.Learner || isLoopback(peerAddr(m.clientURLs)) && !isLoopback(m.Addr) {
+	if m.Learner || isLoopback(strings.TrimPrefix(peerAddr(m.clientURLs), "https://")) && !isLoopback(m.Addr) {
 		return nil
 	}
 	return m.clientURLs
@@ -136,19 +136,19 @@ func (s *Store) Members(ctx context.Context) ([]EtcdMember, error) {
 	case len(members) == 1 && members[0].Addr == lonePeer:
 		members[0].Addr, members[0].Leader, members[0].Healthy = "", true, true
 	case anyEmbedded(members):
-		probeEmbedded(ctx, members)
+		s.members.probeEmbedded(ctx, members)
 	default:
 		s.probeExternal(ctx, members)
 	}
 	return members, nil
 }
 
-func probeEmbedded(ctx context.Context, members []EtcdMember) {
+func (c caller) probeEmbedded(ctx context.Context, members []EtcdMember) {
 	addrs := make([]string, len(members))
 	for i, m := range members {
 		addrs[i] = m.Addr
 	}
-	states := survey(ctx, 0, addrs...)
+	states := c.survey(ctx, 0, addrs...)
 	for i, m := range members {
 		s := states[m.Addr]
 		members[i].Healthy, members[i].Leader = s.ID == m.ID && s.Leader != 0, s.ID == m.ID && s.leads()
@@ -195,7 +195,7 @@ func (s *Store) RemoveMember(ctx context.Context, node id.Node) error {
 	for {
 		err := errors.New("etcd has no leader, and its members cannot change without a quorum")
 		if leader := slices.IndexFunc(members, func(m EtcdMember) bool { return m.Leader }); leader >= 0 {
-			err = changeMember(ctx, members[leader].Addr, removePath, leaver)
+			err = s.members.changeMember(ctx, members[leader].Addr, removePath, leaver)
 		}
 		if _, refused := errors.AsType[MemberRefusedError](err); refused || err == nil {
 			return err
@@ -205,7 +205,7 @@ func (s *Store) RemoveMember(ctx context.Context, node id.Node) error {
 			return fmt.Errorf("%w: %w", err, context.Cause(ctx))
 		case <-time.After(joinPause):
 		}
-		probeEmbedded(ctx, members)
+		s.members.probeEmbedded(ctx, members)
 	}
 }
 

@@ -3,6 +3,7 @@ package metadata
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,7 +16,9 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
 
+	"sluice/internal/certs"
 	"sluice/internal/id"
 )
 
@@ -40,6 +43,12 @@ type Config struct {
 	// Join leaves it to the members of an embedded etcd to found the cluster, so
 	// that a mistyped name is refused. In an external etcd it changes nothing.
 	Join bool
+	// Nodes is nil in a cluster without TLS between nodes.
+	Nodes *certs.Nodes
+	// External, if set, is for Endpoints in place of Nodes.
+	External *certs.Client
+	// PlainEtcd lets a node that has Nodes use an external etcd beyond loopback without TLS.
+	PlainEtcd bool
 	// Slots applies only when the cluster is founded. Zero is 1,024.
 	Slots  int
 	Logger *slog.Logger
@@ -48,9 +57,10 @@ type Config struct {
 // Store reads and writes one cluster's records. Its methods try again for as
 // long as their context allows, or less where they say so.
 type Store struct {
-	conn *conn
-	kv   KV // conn, but for tests that lose replies
-	log  *slog.Logger
+	conn    *conn
+	kv      KV // conn, but for tests that lose replies
+	log     *slog.Logger
+	members caller
 
 	cluster     Cluster
 	sameCluster Cond // holds while the cluster's record is the one above
@@ -71,16 +81,36 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	case cfg.Slots < 1 || cfg.Slots > maxSlots:
 		return nil, fmt.Errorf("a cluster has 1 to %d slots, not %d", maxSlots, cfg.Slots)
 	}
-	s := &Store{log: orDiscard(cfg.Logger)}
-	if err := s.connect(cfg); err != nil {
+	s := &Store{log: orDiscard(cfg.Logger), members: caller{cfg.Nodes.Client()}}
+	var (
+		way route
+		err error
+	)
+	remote, secure := len(cfg.Endpoints) > 0, cfg.Nodes != nil || cfg.External != nil
+	if remote && secure {
+		if way, err = s.findRoute(ctx, cfg); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.connect(cfg, way); err != nil {
 		return nil, err
 	}
-	var err error
-	if cfg.Join {
+	switch {
+	case remote && !secure:
+		var stop func()
+		ctx, stop = s.watchRoute(ctx, cfg)
+		defer stop()
+	case remote && way == asWritten:
+		err = s.checkExternal(ctx, cfg)
+	}
+	if err == nil && cfg.Join {
 		err = s.awaitFounders(ctx, cfg.Cluster)
 	}
 	if err == nil {
 		err = s.found(ctx, Cluster{ID: id.NewCluster(), Name: cfg.Cluster, Slots: cfg.Slots})
+	}
+	if _, mismatched := errors.AsType[certs.MismatchError](context.Cause(ctx)); err != nil && mismatched {
+		return nil, errors.Join(context.Cause(ctx), s.Close())
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open cluster %s: %w", cfg.Cluster, err), s.Close())
@@ -89,20 +119,22 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	return s, nil
 }
 
-func (s *Store) connect(cfg Config) error {
+func (s *Store) connect(cfg Config, way route) error {
 	prefix := rootPrefix + cfg.Cluster + "/"
 	switch e := cfg.Embedded; {
 	case len(cfg.Endpoints) > 0:
 		redial := backoff.DefaultConfig
 		redial.BaseDelay, redial.MaxDelay = 100*time.Millisecond, time.Second
+		options := []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: attemptTimeout})}
+		if way != asWritten {
+			options = append(options, grpc.WithTransportCredentials(freshTLS{credentials.NewTLS(nil), func() *tls.Config { return cfg.tls(way) }}))
+		}
 		client, err := clientv3.New(clientv3.Config{
 			Endpoints:            cfg.Endpoints,
 			DialKeepAliveTime:    10 * time.Second, // the least that gRPC allows
 			DialKeepAliveTimeout: attemptTimeout,
-			DialOptions: []grpc.DialOption{
-				grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: attemptTimeout}),
-			},
-			Logger: newEtcdLogger(s.log, nil),
+			DialOptions:          options,
+			Logger:               newEtcdLogger(s.log, nil),
 		})
 		if err != nil {
 			return fmt.Errorf("etcd at %s: %w", strings.Join(cfg.Endpoints, ", "), err)
@@ -112,8 +144,8 @@ func (s *Store) connect(cfg Config) error {
 		s.conn.busy.Go(func() { s.followMembers(cfg.Endpoints) })
 		s.close = sync.OnceValue(s.conn.close)
 	case e != nil:
-		s.conn = newConn(v3client.New(e.etcd.Server), prefix)
-		s.conn.busy.Go(func() { s.conn.followLeader(e.etcd.Server) })
+		s.conn = newConn(v3client.New(e.server), prefix)
+		s.conn.busy.Go(func() { s.conn.followLeader(e.server) })
 		s.close = sync.OnceValue(func() error {
 			defer e.detach(s)
 			return s.conn.close()
@@ -181,6 +213,9 @@ func (s *Store) replaced(read []Pair) bool {
 
 // Cluster is the cluster's record, as it was at Open.
 func (s *Store) Cluster() Cluster { return s.cluster }
+
+// PeerTLS is for dialling the cluster's nodes, and nil if they have no TLS between them.
+func (s *Store) PeerTLS() *tls.Config { return s.members.tls }
 
 // KV gives access to the cluster's keys, one attempt at a time.
 func (s *Store) KV() KV { return s.kv }

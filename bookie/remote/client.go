@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,6 +17,8 @@ import (
 type Config struct {
 	Addr    string
 	Cluster id.Cluster
+	// TLS is nil in a cluster without it.
+	TLS *tls.Config
 	// Bookie is the bookie that should answer at Addr.
 	Bookie id.Bookie
 	// QueueBytes bounds the adds that are queued or unacknowledged; beyond it
@@ -38,7 +41,7 @@ var _ protocol.Bookie = (*Client)(nil)
 // Dial returns a client at once. It connects, and reconnects, in the background.
 func Dial(cfg Config) *Client {
 	conn := rpc.ClientConfig{
-		Addr: cfg.Addr, Cluster: cfg.Cluster, Service: service(), Ping: put64(nil, cfg.Bookie),
+		Addr: cfg.Addr, Cluster: cfg.Cluster, TLS: cfg.TLS, Service: service(), Ping: put64(nil, cfg.Bookie),
 		QueueBytes: cfg.QueueBytes, Timeout: cfg.Timeout, Logger: cfg.Logger,
 	}
 	c := &Client{addr: cfg.Addr, adds: rpc.Dial(conn)}

@@ -158,7 +158,7 @@ func (c *Client) peer(owner metadata.Gateway, service rpc.Service) (*rpc.Client,
 	case !c.listed(owner.PeerAddr):
 		return nil, fmt.Errorf("%w: node %d has left", errNotStarted, owner.Node)
 	case peer == nil:
-		peer = rpc.Dial(rpc.ClientConfig{Addr: owner.PeerAddr, Cluster: c.gateway.Cluster().ID, Service: service, Logger: c.logger})
+		peer = rpc.Dial(rpc.ClientConfig{Addr: owner.PeerAddr, Cluster: c.gateway.Cluster().ID, TLS: c.gateway.PeerTLS(), Service: service, Logger: c.logger})
 		c.peers[to] = peer
 	}
 	if err := peer.Health(); err != nil {

@@ -65,7 +65,7 @@ func TestPortThatAlwaysRefusesCostsOneRegistration(t *testing.T) {
 
 	// A watch that began later is refused several times meanwhile.
 	refusals := make(chan struct{})
-	watch := rpc.Watch(addr, store.Cluster().ID, patience, func(rpc.Presence) {
+	watch := rpc.Watch(addr, store.Cluster().ID, nil, patience, func(rpc.Presence) {
 		select {
 		case refusals <- struct{}{}:
 		default:

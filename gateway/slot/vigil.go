@@ -44,7 +44,7 @@ func (m *Map) keepVigil(ctx context.Context, joined metadata.Session) {
 // so a refusal counts only for one that was reached, or that was there before us.
 func (m *Map) watch(ctx context.Context, g metadata.Gateway, counts bool) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	client := rpc.Watch(g.PeerAddr, m.store.Cluster().ID, m.ttl, func(p rpc.Presence) {
+	client := rpc.Watch(g.PeerAddr, m.store.Cluster().ID, m.store.PeerTLS(), m.ttl, func(p rpc.Presence) {
 		if counts = counts || p == rpc.Reached; !counts || ctx.Err() != nil {
 			return
 		}

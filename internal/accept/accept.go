@@ -2,38 +2,42 @@
 //
 // Invariants:
 //  1. No more than the limit are served at once, over all the listeners.
-//  2. After Stop and Wait, no listener is open and no connection is being served.
+//  2. Connections that have not logged in cannot keep out those of another host.
+//  3. After Stop and Wait, no listener is open and no connection is being served.
 package accept
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
 // retryPause is the wait after a failed accept, as when descriptors run out.
 const retryPause = 100 * time.Millisecond
 
-// Config is what an Acceptor needs. Nothing may be left out.
+// Config is what an Acceptor needs. Only MustLogIn may be left out.
 type Config struct {
 	Protocol string // for messages
 	Limit    int
+	// MustLogIn keeps a connection a stranger, as Room has it, until its Origin.LoggedIn.
+	// Otherwise it is one only during the TLS handshake.
+	MustLogIn bool
 	// Serve runs on a goroutine for each connection, and closes it.
 	Serve func(net.Conn, Origin)
-	// Refused is told of each connection closed for being over the limit.
+	// Refused is told of each connection closed for want of room.
 	Refused func()
 	Logger  *slog.Logger
 }
 
 // Acceptor runs the connections of one frontend.
 type Acceptor struct {
-	cfg         Config
-	connections atomic.Int64
+	cfg  Config
+	room *Room
 
 	stopping context.Context
 	stop     context.CancelFunc
@@ -43,7 +47,7 @@ type Acceptor struct {
 
 // New returns an Acceptor with no listener yet.
 func New(cfg Config) *Acceptor {
-	a := &Acceptor{cfg: cfg}
+	a := &Acceptor{cfg: cfg, room: NewRoom(cfg.Limit)}
 	a.stopping, a.stop = context.WithCancel(context.Background())
 	return a
 }
@@ -62,7 +66,7 @@ func (a *Acceptor) Serve(l net.Listener) error {
 		conn, err := l.Accept()
 		switch {
 		case err == nil:
-			a.admit(conn, NameOf(l))
+			a.admit(conn, l)
 		case a.stopping.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):
@@ -87,27 +91,38 @@ func (a *Acceptor) enter() bool {
 	return true
 }
 
-func (a *Acceptor) admit(conn net.Conn, listener string) {
-	if a.connections.Add(1) > int64(a.cfg.Limit) {
-		a.connections.Add(-1)
+func (a *Acceptor) admit(conn net.Conn, l net.Listener) {
+	seat, displaced := a.room.Enter(conn)
+	if seat == nil || displaced {
 		a.cfg.Refused()
-		_ = conn.Close() // nothing was written
+	}
+	if seat == nil {
+		Abort(conn)
 		return
 	}
+	_, secure := conn.(*tls.Conn)
+	_, relayed := conn.(*Relayed)
+	if relayed || !secure && !a.cfg.MustLogIn {
+		seat.LoggedIn() // now, before the next connection is weighed against it
+	}
 	a.running.Go(func() {
-		defer a.connections.Add(-1)
-		conn, origin, err := Identify(a.stopping, conn, listener)
+		defer seat.Leave()
+		conn, origin, err := Identify(a.stopping, conn, NameOf(l))
 		if err != nil {
+			CountFailure(l, err)
 			a.cfg.Logger.Debug("closed a connection", "protocol", a.cfg.Protocol, "client", origin.Remote, "reason", err)
-			_ = conn.Close() // the client has had TLS's alert
+			Abort(conn) // the client has had TLS's alert
 			return
+		}
+		if origin.seat = seat; !a.cfg.MustLogIn {
+			origin.LoggedIn()
 		}
 		a.cfg.Serve(conn, origin)
 	})
 }
 
 // Connections is how many are being served.
-func (a *Acceptor) Connections() int { return int(a.connections.Load()) }
+func (a *Acceptor) Connections() int { return a.room.Taken() }
 
 // Stopping ends at Stop. Connections are to finish when it does.
 func (a *Acceptor) Stopping() context.Context { return a.stopping }

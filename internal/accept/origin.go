@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"time"
@@ -22,6 +24,15 @@ type Origin struct {
 	// Certificate is the client's, if it showed one that was verified.
 	Certificate *x509.Certificate
 	Proxy       *Proxy // nil for a client that came by itself
+
+	seat *Seat // nil unless an Acceptor took the connection
+}
+
+// LoggedIn says that the client has a principal, after which no newcomer takes its place.
+func (o Origin) LoggedIn() {
+	if o.seat != nil {
+		o.seat.LoggedIn()
+	}
 }
 
 // Proxy is what a proxy that the cluster trusts has said of its client.
@@ -41,7 +52,19 @@ type Proxy struct {
 type Listener struct {
 	net.Listener
 	Name string
+	// HandshakeFailed, if set, counts TLS handshakes that fail.
+	HandshakeFailed func()
 }
+
+// CountFailure reports to its listener the error of a connection's TLS handshake.
+func CountFailure(l net.Listener, err error) {
+	if named, _ := l.(Listener); named.HandshakeFailed != nil && Attempted(err) {
+		named.HandshakeFailed()
+	}
+}
+
+// Attempted is false of a handshake whose client just hung up, as a load balancer's probe does.
+func Attempted(err error) bool { return !errors.Is(err, io.EOF) && !errors.Is(err, context.Canceled) }
 
 // NameOf is the name of a listener.
 func NameOf(l net.Listener) string {
@@ -61,10 +84,7 @@ func Identify(ctx context.Context, conn net.Conn, listener string) (net.Conn, Or
 	if relayed, ok := conn.(*Relayed); ok {
 		return relayed.Conn, relayed.Origin, nil
 	}
-	origin := Origin{Listener: listener}
-	if addr, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
-		origin.Remote = netip.AddrPortFrom(addr.AddrPort().Addr().Unmap().WithZone(""), uint16(addr.Port))
-	}
+	origin := Origin{Listener: listener, Remote: remoteOf(conn)}
 	if secure, ok := conn.(*tls.Conn); ok {
 		ctx, cancel := context.WithTimeout(ctx, LoginTimeout)
 		defer cancel()
@@ -76,4 +96,12 @@ func Identify(ctx context.Context, conn net.Conn, listener string) (net.Conn, Or
 		}
 	}
 	return conn, origin, nil
+}
+
+func remoteOf(conn net.Conn) netip.AddrPort {
+	addr, ok := conn.RemoteAddr().(*net.TCPAddr)
+	if !ok {
+		return netip.AddrPort{}
+	}
+	return netip.AddrPortFrom(addr.AddrPort().Addr().Unmap().WithZone(""), uint16(addr.Port))
 }

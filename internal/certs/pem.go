@@ -13,15 +13,14 @@ type Files struct{ Cert, Key, CA File }
 
 // bundle is what Files hold. What has no file is nil.
 type bundle struct {
-	own         *tls.Certificate
-	authorities []*x509.Certificate
-	pool        *x509.CertPool // of authorities
+	own  *tls.Certificate
+	pool *x509.CertPool
 }
 
 func (f Files) list() []File { return []File{f.Cert, f.Key, f.CA} }
 
 // parse takes the contents of list.
-func (f Files) parse(contents [][]byte) (_ *bundle, err error) {
+func (f Files) parse(contents [][]byte) (*bundle, error) {
 	b := &bundle{}
 	if f.Cert.Path != "" {
 		chain, err := parseCertificates(f.Cert, contents[0])
@@ -38,10 +37,11 @@ func (f Files) parse(contents [][]byte) (_ *bundle, err error) {
 		pair.Leaf, b.own = chain[0], &pair
 	}
 	if f.CA.Path != "" {
-		if b.authorities, err = parseCertificates(f.CA, contents[2]); err != nil {
+		authorities, err := parseCertificates(f.CA, contents[2])
+		if err != nil {
 			return nil, err
 		}
-		b.pool = poolOf(b.authorities)
+		b.pool = poolOf(authorities)
 	}
 	return b, nil
 }

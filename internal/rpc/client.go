@@ -3,6 +3,7 @@ package rpc
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -33,6 +34,8 @@ type ClientConfig struct {
 	Addr    string
 	Cluster id.Cluster
 	Service Service
+	// TLS is nil in a cluster without it.
+	TLS *tls.Config
 	// Ping is the head of every ping.
 	Ping []byte
 	// QueueBytes bounds the posts that are queued or unanswered, though one post
@@ -191,21 +194,15 @@ func (c *Client) run(ctx context.Context) {
 func (c *Client) connect(ctx context.Context) (*link, Presence, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.cfg.Timeout, fmt.Errorf("no answer in %s", c.cfg.Timeout))
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.cfg.Addr)
+	var l *link
+	err := dialAndGreet(ctx, c.cfg.Addr, c.cfg.TLS, func(conn net.Conn) error {
+		l = newLink(&c.cfg, conn)
+		return l.greet()
+	})
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return nil, Refused, c.cfg.unavailable(err)
 	case err != nil:
-		return nil, Lost, c.cfg.unavailable(err)
-	}
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	l := newLink(&c.cfg, conn)
-	err = l.greet()
-	if !keep() {
-		err = context.Cause(ctx)
-	}
-	if err != nil {
-		_ = conn.Close()
 		return nil, Lost, c.cfg.unavailable(err)
 	}
 	return l, Reached, nil

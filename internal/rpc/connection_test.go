@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"sluice/internal/accept"
 	"sluice/internal/buffers"
 )
 
@@ -37,7 +38,7 @@ func TestHandshakeRefusesByName(t *testing.T) {
 }
 
 func TestGarbageClosesOnlyItsConnection(t *testing.T) {
-	addr := serve(t, handlers(accept, echo))
+	addr := serve(t, handlers(acceptPost, echo))
 	c := connect(t, addr, ClientConfig{})
 	service := testService()
 	greeted := func(h header) []byte { return appendFrame(service.hello(testCluster).encode(), h, []byte("head")) }
@@ -73,7 +74,7 @@ func TestGarbageClosesOnlyItsConnection(t *testing.T) {
 }
 
 func TestTruncatedPostReturnsItsShareOfTheBound(t *testing.T) {
-	addr := serveBounded(t, 1000, handlers(accept, nil))
+	addr := serveBounded(t, 1000, handlers(acceptPost, nil))
 	conn, err := net.Dial("tcp", addr)
 	if err != nil {
 		t.Fatal(err)
@@ -118,7 +119,8 @@ func pipe(t *testing.T, h Handlers) (l *link, delay *atomic.Int64) {
 	delay = new(atomic.Int64)
 	s := NewServer(ServerConfig{Cluster: testCluster})
 	s.Register(testService(), h)
-	s.wg.Go(func() { s.serve(wire{far, delay, t.Context().Done()}) })
+	seat, _ := accept.NewRoom(1).Enter(far)
+	s.wg.Go(func() { s.serve(wire{far, delay, t.Context().Done()}, seat) })
 	t.Cleanup(func() { s.Close() })
 	l = newLink(&ClientConfig{Cluster: testCluster, Service: testService(), QueueBytes: defaultQueueBytes, Timeout: defaultTimeout}, near)
 	if err := l.greet(); err != nil {
@@ -167,7 +169,7 @@ func TestWatchdogFailsPostsThatAreNeverAnswered(t *testing.T) {
 
 func TestWatchdogSparesALongBodyOnASlowNetwork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, delay := pipe(t, handlers(accept, nil))
+		l, delay := pipe(t, handlers(acceptPost, nil))
 		delay.Store(int64(100 * time.Millisecond))
 		outcome, start := make(chan error), time.Now()
 		if err := l.post(testMethod, nil, buffers.Get(8*stride), func(err error) { outcome <- err }); err != nil {

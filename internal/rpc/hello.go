@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 
+	"sluice/internal/certs"
 	"sluice/internal/id"
 )
 
@@ -47,7 +48,12 @@ func readHello(r io.Reader) (hello, error) {
 	if _, err := io.ReadFull(r, b[:len(magic)]); err != nil {
 		return hello{}, fmt.Errorf("reading the hello: %w", err)
 	}
-	if string(b[:len(magic)]) != magic {
+	switch {
+	case string(b[:len(magic)]) == magicNeedsTLS:
+		return hello{}, certs.ErrNeedsTLS
+	case b[0] == tlsHandshakeByte:
+		return hello{}, errSpeaksTLS
+	case string(b[:len(magic)]) != magic:
 		return hello{}, errNotPeer
 	}
 	if _, err := io.ReadFull(r, b[len(magic):]); err != nil {
@@ -62,6 +68,18 @@ func readHello(r io.Reader) (hello, error) {
 		cluster: id.Cluster(binary.LittleEndian.Uint64(b[8:])),
 		service: string(bytes.TrimRight(b[16:16+serviceBytes], "\x00")),
 	}, nil
+}
+
+// exchange is the dialler's side of the hellos.
+func (h hello) exchange(conn io.ReadWriter) error {
+	if _, err := conn.Write(h.encode()); err != nil {
+		return err
+	}
+	theirs, err := readHello(conn)
+	if err != nil {
+		return err
+	}
+	return h.agree(theirs)
 }
 
 // agree says why h's sender cannot talk to peer's. Both ends reach the same

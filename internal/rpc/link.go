@@ -54,15 +54,7 @@ func newLink(cfg *ClientConfig, conn net.Conn) *link {
 
 // greet exchanges hellos and a first ping, so that health is known from the start.
 func (l *link) greet() error {
-	ours := l.cfg.Service.hello(l.cfg.Cluster)
-	if _, err := l.conn.Write(ours.encode()); err != nil {
-		return err
-	}
-	theirs, err := readHello(l.conn)
-	if err != nil {
-		return err
-	}
-	if err := ours.agree(theirs); err != nil {
+	if err := l.cfg.Service.hello(l.cfg.Cluster).exchange(l.conn); err != nil {
 		return err
 	}
 	if _, err := l.conn.Write(appendFrame(nil, header{kind: kindPing}, l.cfg.Ping)); err != nil {

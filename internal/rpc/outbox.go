@@ -74,9 +74,13 @@ func (o *outbox) flush(w io.Writer, progress func(call uint64)) error {
 	return o.write(w)
 }
 
-func (o *outbox) write(w io.Writer) error {
-	o.unwritten = o.vector
-	_, err := o.unwritten.WriteTo(w)
+func (o *outbox) write(w io.Writer) (err error) {
+	if secure, ok := w.(*secureConn); ok {
+		err = secure.writeAll(o.vector)
+	} else {
+		o.unwritten = o.vector
+		_, err = o.unwritten.WriteTo(w)
+	}
 	clear(o.vector)
 	o.vector = o.vector[:0]
 	return err

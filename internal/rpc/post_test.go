@@ -106,7 +106,7 @@ func TestCloseFailsWhatIsPending(t *testing.T) {
 }
 
 func TestPostAllocatesNothingAtEitherEnd(t *testing.T) {
-	c := connect(t, serve(t, handlers(accept, nil)), ClientConfig{})
+	c := connect(t, serve(t, handlers(acceptPost, nil)), ClientConfig{})
 	const burst = 100
 	outcomes := make(chan error, burst)
 	done := func(err error) { outcomes <- err }

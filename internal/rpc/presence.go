@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"crypto/tls"
 	"errors"
 	"time"
 
@@ -28,6 +29,6 @@ func presenceService() Service {
 // known at once, until the client is closed. observe is told the outcome of every
 // dial and of every connection, one call at a time. Dialling waits for it.
 // A node that is silent for timeout is Lost.
-func Watch(addr string, cluster id.Cluster, timeout time.Duration, observe func(Presence)) *Client {
-	return Dial(ClientConfig{Addr: addr, Cluster: cluster, Service: presenceService(), Timeout: timeout, observe: observe})
+func Watch(addr string, cluster id.Cluster, secure *tls.Config, timeout time.Duration, observe func(Presence)) *Client {
+	return Dial(ClientConfig{Addr: addr, Cluster: cluster, TLS: secure, Service: presenceService(), Timeout: timeout, observe: observe})
 }

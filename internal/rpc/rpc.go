@@ -7,6 +7,9 @@
 //	hello  | "SLCE" | oldest version u16 | newest version u16 | cluster u64 | service [16] | crc32c u32 |
 //	frame  | call u64 | kind u16 | method u16 | head length u32 | body length u32 | head crc32c u32 | crc32c u32 | head | body |
 //
+// In a cluster with TLS between nodes all of this is inside it, and a hello in the
+// clear is answered with "STLS" alone.
+//
 // The head holds a call's fields and is checked here. The body holds bulk
 // data, which is never copied to be sent, and which the service must check.
 //

@@ -39,7 +39,7 @@ func handlers(post PostHandler, call CallHandler) Handlers {
 	}
 }
 
-func accept(_ []byte, _ *buffers.Buffer, done func(error)) error {
+func acceptPost(_ []byte, _ *buffers.Buffer, done func(error)) error {
 	done(nil)
 	return nil
 }

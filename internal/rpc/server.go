@@ -3,6 +3,7 @@ package rpc
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"sluice/internal/accept"
 	"sluice/internal/buffers"
 	"sluice/internal/id"
 )
@@ -27,6 +29,9 @@ const (
 // ServerConfig configures a Server.
 type ServerConfig struct {
 	Cluster id.Cluster
+	// TLS is nil in a cluster without it. HandshakeFailed, if set, counts its failures.
+	TLS             *tls.Config
+	HandshakeFailed func()
 	// QueueBytes bounds the unanswered posts of all connections together; at the
 	// bound the server stops reading. The default is 256 MiB.
 	QueueBytes int64
@@ -60,6 +65,7 @@ type Response struct {
 type registration struct {
 	Service
 	Handlers
+	take func(net.Conn) // in place of the handlers
 }
 
 // Server answers clients on behalf of its services.
@@ -88,7 +94,7 @@ func NewServer(cfg ServerConfig) *Server {
 func (s *Server) Register(service Service, handlers Handlers) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.services[service.Name] = &registration{service, handlers}
+	s.services[service.Name] = &registration{Service: service, Handlers: handlers}
 }
 
 // Serve accepts connections until Close, and then returns nil. It closes the listener.
@@ -102,17 +108,17 @@ func (s *Server) Serve(listener net.Listener) error {
 	defer closeListener()
 	defer context.AfterFunc(s.ctx, closeListener)()
 
-	room := semaphore.NewWeighted(maxConnections)
-	for room.Acquire(s.ctx, 1) == nil {
+	room := accept.NewRoom(maxConnections)
+	for s.ctx.Err() == nil {
 		conn, err := listener.Accept()
 		if err == nil {
-			s.wg.Go(func() {
-				defer room.Release(1)
-				s.serve(conn)
-			})
+			if seat, _ := room.Enter(conn); seat != nil {
+				s.wg.Go(func() { s.serve(conn, seat) })
+			} else {
+				accept.Abort(conn)
+			}
 			continue
 		}
-		room.Release(1)
 		if s.ctx.Err() != nil {
 			break
 		}
@@ -149,16 +155,29 @@ func (s *Server) Close() error {
 	return nil
 }
 
-func (s *Server) serve(conn net.Conn) {
+func (s *Server) serve(raw net.Conn, seat *accept.Seat) {
+	defer seat.Leave()
 	ctx, end := context.WithCancelCause(s.ctx)
 	defer end(nil)
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	defer func() { _ = conn.Close() }()
+	keep := context.AfterFunc(ctx, func() { _ = raw.Close() })
 
 	// A refused client says why in its own log, and dials again and again.
 	level := slog.LevelDebug
-	service, err := s.greet(conn)
+	var service *registration
+	conn, err := s.secure(raw)
 	if err == nil {
+		service, err = s.greet(conn)
+	}
+	if err == nil && service.take != nil {
+		if conn.SetDeadline(time.Time{}) == nil && keep() {
+			seat.Leave()
+			service.take(conn)
+		}
+		return
+	}
+	defer func() { _ = raw.Close() }()
+	if err == nil {
+		seat.LoggedIn()
 		err = newSession(ctx, end, s, service, conn).run()
 		var network net.Error
 		if !errors.Is(err, io.EOF) && !errors.As(err, &network) {
@@ -166,7 +185,7 @@ func (s *Server) serve(conn net.Conn) {
 		}
 	}
 	if s.ctx.Err() == nil {
-		s.cfg.Logger.Log(ctx, level, "closed a peer's connection", "addr", conn.RemoteAddr(), "error", err)
+		s.cfg.Logger.Log(ctx, level, "closed a peer's connection", "addr", raw.RemoteAddr(), "error", err)
 	}
 }
 
@@ -176,6 +195,11 @@ func (s *Server) greet(conn net.Conn) (*registration, error) {
 		return nil, err
 	}
 	theirs, err := readHello(conn)
+	if errors.Is(err, errSpeaksTLS) {
+		// Anything but TLS will do. Closing with its first record unread would reset the answer away.
+		_, _ = conn.Write(hello{}.encode())
+		_, _ = io.CopyN(io.Discard, conn, tlsRecordBytes)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -24,9 +24,15 @@ func banner(info node.Info) string {
 			plain[l.Protocol] = l.Advertised
 		}
 	}
-	line("Peer", info.Peer)
+	peer, scheme := info.Peer, "http://"
+	if info.NodeTLS && peer != "" {
+		peer += " (mutual TLS)"
+	}
+	if line("Peer", peer); info.NodeTLS {
+		scheme = "https://"
+	}
 	if info.Etcd != "" {
-		line("etcd", "http://"+info.Etcd)
+		line("etcd", scheme+info.Etcd)
 	}
 	line("Data", info.DataDir)
 	line("Bucket", info.Offload)

@@ -21,11 +21,14 @@ func (s *Settings) hasDisk() bool { return s.has(roleMetadata) || s.has(roleBook
 // hasPeers is true if other nodes call this one, etcd aside.
 func (s *Settings) hasPeers() bool { return !s.standalone && (s.has(roleBookie) || s.has(roleGateway)) }
 
+// behindProxy is true if a proxy could bring clients through the peer port.
+func (s *Settings) behindProxy() bool { return s.hasPeers() && s.has(roleGateway) }
+
 // check tests the settings against one another, fills in those that follow from
 // others, and drops those of the roles that the node lacks.
 func (s *Settings) check() error {
 	for _, step := range []func() error{
-		s.checkRoles, s.checkIdentity, s.checkEtcd, s.checkQuorum, s.checkAddrs, s.checkListeners, s.access.check,
+		s.checkRoles, s.checkIdentity, s.checkEtcd, s.checkQuorum, s.checkAddrs, s.checkListeners, s.access.check, s.checkTrust,
 		s.disk.check, s.balance.check, s.checkTiers,
 	} {
 		if err := step(); err != nil {

@@ -104,7 +104,7 @@ func (n *Node) listenForClients(ctx context.Context) error {
 		}
 		socket := accept.Listener{Listener: p.Listener, Name: l.Name}
 		if l.TLS {
-			socket.Listener = tls.NewListener(p.Listener, n.certificates.Config())
+			socket.Listener, socket.HandshakeFailed = tls.NewListener(p.Listener, n.certificates.Config()), n.handshakeFailures(l.Protocol, l.Name)
 		} else if p.exposed && s.access.enforce {
 			n.logger.Warn("passwords and tokens cross the network in the clear on a port that has no TLS", "setting", l.setting, "addr", p.bound)
 		}
@@ -125,10 +125,13 @@ func (n *Node) listenForNodes(ctx context.Context) error {
 		if r.addr == "" {
 			continue
 		}
-		r.guard = "--cluster-secret-file"
+		r.guard, r.guarded = "--cluster-secret-file", s.trust.enforced()
 		p, err := n.bind(ctx, r)
 		if err != nil {
 			return err
+		}
+		if s.access.enforce && !r.guarded {
+			n.logger.Warn("whoever reaches this port has all the data, whatever --auth allows; give --cluster-secret-file", "setting", r.setting, "addr", p.bound)
 		}
 		if r.setting == peer.setting {
 			n.peer = p

@@ -45,11 +45,14 @@ type Node struct {
 	metrics  *prometheus.Registry
 	failed   chan error
 
-	clients      []clientPort
-	peer         port
-	etcdAddr     string
-	certificates *certs.Server                  // nil without a TLS listener
-	authority    atomic.Pointer[auth.Authority] // nil until it is open
+	clients             []clientPort
+	peer                port
+	etcdAddr            string
+	certificates        *certs.Server                  // nil without a TLS listener
+	nodes               *certs.Nodes                   // nil without TLS between nodes
+	externalEtcd        *certs.Client                  // nil without certificates for one
+	kafka, pulsar, http server                         // nil if nothing could reach them
+	authority           atomic.Pointer[auth.Authority] // nil until it is open
 
 	// phase says why the node does not serve, and is nil while it does. Other
 	// goroutines may use the roles below only after they have seen it nil.
@@ -94,6 +97,9 @@ func (n *Node) start(ctx context.Context) error {
 	if err := n.openCertificates(); err != nil {
 		return err
 	}
+	if err := n.openTrust(); err != nil {
+		return err
+	}
 	if err := n.lock(); err != nil {
 		return err
 	}
@@ -104,11 +110,12 @@ func (n *Node) start(ctx context.Context) error {
 		return err
 	}
 	n.phase.Store(new("starting"))
-	if sockets := n.sockets(HTTP); len(sockets) > 0 {
-		n.serve("HTTP", httpapi.New(httpapi.Config{
+	if sockets := n.sockets(HTTP); len(sockets) > 0 || s.behindProxy() {
+		n.http = httpapi.New(httpapi.Config{
 			Node: n, Admin: n.admin, Metadata: n.metadata, Auth: n.httpAuth(), Enforce: s.access.enforce,
 			Metrics: n.metrics, Profiling: s.profiling, Logger: n.logger,
-		}), sockets...)
+		})
+		n.serve("HTTP", n.http, sockets...)
 	}
 	for _, step := range []struct {
 		doing string
@@ -179,7 +186,8 @@ type Info struct {
 	DataDir string // empty for a gateway alone
 	Offload string // empty if it is off
 
-	Auth bool
+	Auth    bool
+	NodeTLS bool
 
 	Listeners  []Listener
 	Peer, Etcd string
@@ -190,7 +198,7 @@ func (n *Node) Info() Info {
 	s := n.settings
 	info := Info{
 		Cluster: s.cluster, Node: s.node, Roles: s.roles, Offload: s.bucket.url,
-		Auth: s.access.enforce, Peer: n.peer.bound, Etcd: n.etcdAddr,
+		Auth: s.access.enforce, NodeTLS: n.nodes != nil, Peer: n.peer.bound, Etcd: n.etcdAddr,
 	}
 	for _, p := range n.clients {
 		info.Listeners = append(info.Listeners, p.Listener)

@@ -32,11 +32,11 @@ const leaveTimeout = 20 * time.Second
 
 func (n *Node) startMetadata(ctx context.Context) (err error) {
 	s := n.settings
-	cfg := metadata.Config{Cluster: s.cluster, Endpoints: s.etcdURLs, Join: !s.standalone && !s.has(roleMetadata), Logger: n.logger}
+	cfg := n.metadataConfig()
 	if s.has(roleMetadata) {
 		cfg.Embedded, err = metadata.StartEmbedded(ctx, metadata.EmbeddedConfig{
 			Dir: filepath.Join(s.dataDir, metadataDir), Cluster: s.cluster, Node: s.node,
-			Members: s.members, MemberAddr: s.memberAddr, ClientAddr: s.etcdAddr, Stuck: n.etcdStuck, Logger: n.logger,
+			Members: s.members, MemberAddr: s.memberAddr, ClientAddr: s.etcdAddr, Nodes: n.nodes, Stuck: n.etcdStuck, Logger: n.logger,
 		})
 		if err != nil {
 			return err
@@ -155,7 +155,11 @@ func (n *Node) startPeer(context.Context) error {
 	if n.peer.Listener == nil {
 		return nil
 	}
-	n.peers = rpc.NewServer(rpc.ServerConfig{Cluster: n.store.Cluster().ID, Logger: n.logger})
+	cfg := rpc.ServerConfig{Cluster: n.store.Cluster().ID, Logger: n.logger}
+	if n.nodes != nil {
+		cfg.TLS, cfg.HandshakeFailed = n.nodes.Server(), n.handshakeFailures("peer", "")
+	}
+	n.peers = rpc.NewServer(cfg)
 	if n.bookie != nil {
 		remote.Register(n.peers, n.bookie, n.bookie.ID())
 	}
@@ -217,18 +221,20 @@ func (n *Node) admin() (*gateway.Gateway, *client.Client) {
 
 func (n *Node) startFrontends(context.Context) error {
 	s := n.settings
-	if sockets := n.sockets(Kafka); len(sockets) > 0 {
-		n.serve("Kafka", kafkaproto.New(kafkaproto.Config{
+	if sockets := n.sockets(Kafka); len(sockets) > 0 || s.behindProxy() {
+		n.kafka = kafkaproto.New(kafkaproto.Config{
 			Gateway: n.gateway, Peers: n.client, Transactions: n.txns, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
 			OffsetsRetention: s.offsetsRetention, InitialRebalanceDelay: s.initialRebalanceDelay, Logger: n.logger, Metrics: n.metrics,
-		}), sockets...)
+		})
+		n.serve("Kafka", n.kafka, sockets...)
 	}
-	if sockets := n.sockets(Pulsar); len(sockets) > 0 {
-		n.serve("Pulsar", pulsarproto.New(pulsarproto.Config{
+	if sockets := n.sockets(Pulsar); len(sockets) > 0 || s.behindProxy() {
+		n.pulsar = pulsarproto.New(pulsarproto.Config{
 			Gateway: n.gateway, Transactions: n.txns, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
 			MaxMessageBytes: s.policy.MaxMessageBytes, KeepAlive: s.pulsarKeepAlive, Version: Version(),
 			Logger: n.logger, Metrics: n.metrics,
-		}), sockets...)
+		})
+		n.serve("Pulsar", n.pulsar, sockets...)
 	}
 	if n.gateway != nil {
 		n.onClose("hand-over", n.leave) // last, so that it runs while the frontends can redirect

@@ -59,6 +59,7 @@ type Settings struct {
 	maxConnections                          int
 
 	access  accessSettings
+	trust   trustSettings
 	disk    diskSettings
 	bucket  bucketSettings
 	repair  repair.Settings
@@ -112,6 +113,7 @@ func (s *Settings) bind(f *pflag.FlagSet) {
 	f.StringVar(&s.advertiseHost, "advertise-host", "", "the host that clients are told (default the listener's)")
 	config.BoolVar(f, &s.insecure, "insecure", "allow unauthenticated ports beyond loopback")
 	s.access.bind(f)
+	s.trust.bind(f)
 	f.Var(config.List(&s.etcdURLs), "etcd", "URLs of the etcd to use (default the embedded one)")
 
 	f.Var(config.Int(&s.quorum.Ensemble, 1, metadata.MaxEnsemble), "ensemble", "bookies that a ledger is spread over")

@@ -121,7 +121,7 @@ func (n *Node) probe(ctx context.Context, b metadata.Bookie) error {
 	if n.bookie != nil && b.ID == n.bookie.ID() {
 		return n.bookie.Writable()
 	}
-	client := remote.Dial(remote.Config{Addr: b.Addr, Cluster: n.store.Cluster().ID, Bookie: b.ID})
+	client := remote.Dial(remote.Config{Addr: b.Addr, Cluster: n.store.Cluster().ID, TLS: n.store.PeerTLS(), Bookie: b.ID})
 	defer func() { _ = client.Close() }() // nothing is pending
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
