@@ -3,6 +3,7 @@ package gateway
 import (
 	"time"
 
+	"sluice/gateway/auth"
 	"sluice/gateway/quota"
 	"sluice/internal/id"
 )
@@ -27,4 +28,13 @@ func (m meter) Charge(subscription string, sent quota.Amount) time.Duration {
 
 func (m meter) Portion(subscription string) quota.Amount {
 	return m.gateway.quotas.Portion(m.use(subscription))
+}
+
+// Connect counts a connection against the quotas of its principal's home. A superuser's
+// is not counted, so that one can always get in, and its seat is nil.
+func (g *Gateway) Connect(p *auth.Principal) (*quota.Seat, error) {
+	if g.auth.Enforced() && g.auth.Allows(p, auth.Alter, auth.Cluster()) {
+		return nil, nil
+	}
+	return g.quotas.Connect(p.Home)
 }

@@ -11,6 +11,7 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/managedlog"
+	"sluice/gateway/quota"
 	"sluice/gateway/record"
 	"sluice/gateway/slot"
 	"sluice/gateway/topic"
@@ -45,7 +46,7 @@ func errorCode(err error) int16 {
 		code = kerr.InvalidTxnState
 	case is(managedlog.ErrStaleProducerEpoch), is(managedlog.ErrTxnNotOpen):
 		code = kerr.InvalidProducerEpoch
-	case is(managedlog.ErrWriteMode), is(catalog.ErrLimit), is(topic.ErrBacklogRefuse):
+	case is(managedlog.ErrWriteMode), is(catalog.ErrLimit), is(catalog.ErrQuota), is(quota.ErrFull), is(topic.ErrBacklogRefuse):
 		code = kerr.PolicyViolation
 	case is(managedlog.ErrTooLarge), is(record.ErrTooLarge):
 		code = kerr.MessageTooLarge

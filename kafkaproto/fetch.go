@@ -11,6 +11,7 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/convert"
 	"sluice/gateway/managedlog"
+	"sluice/gateway/quota"
 	"sluice/internal/budget"
 	"sluice/internal/id"
 )
@@ -89,6 +90,10 @@ func (s *session) fetch(ctx context.Context, req *kmsg.FetchRequest) kmsg.Respon
 		s.confirmAbsence(f)
 	}
 	s.redirectFetch(f)
+	for i := range f.parts {
+		s.chargeRead(f.parts[i].topic, f.parts[i].index, f.parts[i].batches.List)
+	}
+	f.ThrottleMillis = s.meter.throttleMillis()
 	returned = true
 	return f
 }
@@ -121,6 +126,7 @@ func (s *session) openFetch(req *kmsg.FetchRequest, f *fetchResponse) {
 				maxBytes:  max(int(p.PartitionMaxBytes), 0),
 				committed: req.IsolationLevel == readCommitted,
 			}
+			s.takeSeat(&parts[j].partition, quota.Out)
 		}
 		f.topics[i] = fetchTopic{name: t.Topic, id: t.TopicID, parts: parts[:len(t.Partitions)]}
 		parts = parts[len(t.Partitions):]

@@ -95,6 +95,10 @@ func (p *fetchPart) noteBounds() {
 func (s *session) readFetch(f *fetchResponse, room int64) {
 	ctx, cancel := context.WithTimeout(s.ctx, defaultTimeout)
 	defer cancel()
+	portion := s.portionOf(f.parts)
+	if portion.Bytes > 0 {
+		room = min(room, portion.Bytes)
+	}
 	limit := f.memory.Budget.Limit()
 	if room = min(room, limit/replyShare); !f.memory.GrowIfPlenty(room) {
 		room = min(room, limit/scarceReplyShare)
@@ -124,6 +128,7 @@ func (s *session) readFetch(f *fetchResponse, room int64) {
 		first = first && p.archive == awaited
 	}
 	parallel(cold, parallelReads, func(r fetchRead) { s.readCold(ctx, r) })
+	trim(f.parts, portion)
 }
 
 func (s *session) readCold(ctx context.Context, r fetchRead) {

@@ -74,6 +74,9 @@ func (s *session) settle() error {
 	if s.login.exchange != nil {
 		s.login.exchange.Assume(p)
 	}
+	if err := s.startMeter(); err != nil {
+		return err
+	}
 	return nil
 }
 

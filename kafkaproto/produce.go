@@ -15,6 +15,7 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/managedlog"
+	"sluice/gateway/quota"
 	"sluice/gateway/record"
 	"sluice/internal/budget"
 	"sluice/internal/id"
@@ -50,6 +51,7 @@ type producePart struct {
 	partition // err is set if the batch was refused
 	lane      lane
 	producer  record.Producer
+	records   int32
 	reviewed  bool // by produceOrder
 
 	transactional bool
@@ -109,11 +111,15 @@ func (s *session) startProduce(r *request) {
 	ctx, cancel := context.WithDeadline(s.ctx, call.deadline)
 	defer cancel()
 
+	s.meter.begin(quota.In, r.clientID)
 	topics, parts := s.topics(auth.Write), call.parts
 	for _, t := range req.Topics {
 		topic, err := topics.byNameOrID(ctx, req.Version >= 13, t.Topic, t.TopicID)
 		for i, p := range t.Partitions {
 			parts[i].partition = topics.open(ctx, topic, err, p.Partition)
+			if s.takeSeat(&parts[i].partition, quota.In); parts[i].err == nil {
+				parts[i].err = s.quotas().Room(parts[i].topic)
+			}
 		}
 		parts = parts[len(t.Partitions):]
 	}
@@ -129,11 +135,13 @@ func (s *session) startProduce(r *request) {
 			}
 			if part.await(ctx, noEpoch) {
 				part.err = call.append(ctx, part, p.Records, req.Version)
+				s.charge(s.useOf(quota.In, part.topic, p.Partition), quota.Amount{Bytes: int64(len(p.Records)), Messages: int64(part.records)})
 			}
 			s.order.note(call, part, s.socket.listened)
 		}
 		parts = parts[len(t.Partitions):]
 	}
+	call.resp.ThrottleMillis = s.meter.throttleMillis()
 }
 
 func newProduceCall(req *kmsg.ProduceRequest, memory *budget.Reservation) *produceCall {
@@ -191,7 +199,7 @@ func (c *produceCall) append(ctx context.Context, part *producePart, payload []b
 	if err != nil {
 		return err
 	}
-	batch.Txn = part.txn
+	batch.Txn, part.records = part.txn, batch.Count
 	done := func(appended managedlog.Appended, err error) {
 		part.appended, part.failure = appended, err
 		part.settled.Store(true)

@@ -84,6 +84,9 @@ func (s *session) readRequest(req *request) error {
 	if err != nil {
 		return err
 	}
+	if err := s.awaitQuota(req.api.key); err != nil {
+		return err
+	}
 	produce := req.api.handle == nil
 	switch {
 	case produce:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway/quota"
 	"sluice/internal/budget"
 )
 
@@ -54,6 +55,9 @@ func (s *session) handle(req *request) error {
 		var stop func()
 		ctx, stop = s.untilScarce(ctx, req.memory.Budget)
 		defer stop()
+	}
+	if req.api.key == kmsg.Fetch || req.api.key == kmsg.ShareFetch {
+		s.meter.begin(quota.Out, req.clientID)
 	}
 	resp := req.api.handle(s, ctx, req.body)
 	switch fetched := resp.(type) {

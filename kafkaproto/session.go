@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"sluice/gateway/auth"
+	"sluice/gateway/quota"
 	"sluice/gateway/txn"
 	"sluice/internal/accept"
 	"sluice/internal/budget"
@@ -39,6 +40,7 @@ type session struct {
 	principal  atomic.Pointer[auth.Principal]
 	namespace  metadata.Namespace
 	login      login
+	meter      meter
 	remoteHost string
 	conn       net.Conn
 	origin     accept.Origin
@@ -122,6 +124,7 @@ func (s *session) run() {
 	<-closed
 	s.stopLoginClock()
 	watching.Wait()
+	s.meter.stop()
 	s.archive.running.Wait()
 	s.report(context.Cause(s.ctx))
 }
@@ -192,6 +195,8 @@ func (s *session) report(cause error) {
 		reason = "refused"
 	case errors.Is(cause, auth.ErrUnauthenticated), errors.Is(cause, auth.ErrUnavailable):
 		reason = "unauthenticated"
+	case errors.Is(cause, quota.ErrExceeded), errors.Is(cause, errThrottled):
+		reason = "quota"
 	case errors.Is(cause, errPanic):
 		reason = "panic"
 	default:

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"sluice/gateway/managedlog"
+	"sluice/gateway/quota"
 	"sluice/internal/id"
 	"sluice/kafkaproto/group"
 )
@@ -61,12 +62,18 @@ func (s *session) shareFetch(ctx context.Context, req *kmsg.ShareFetchRequest) k
 	if req.ShareSessionEpoch == closingEpoch {
 		c.close(opening)
 	}
+	for _, p := range fetched {
+		s.takeSeat(&p.partition, quota.Out)
+	}
 	parallel(fetched, parallelReads, func(p *sharePart) { c.start(opening, p) })
 	if len(fetched) > 0 {
 		(&shareGathering{shareCall: c, req: req, fetched: fetched, read: &f.read}).poll(ctx, deadline)
 	}
 
-	f.leaders = c.redirect()
+	for _, p := range c.parts {
+		s.chargeRead(p.topic, p.id.Partition, p.batches)
+	}
+	f.leaders, f.ThrottleMillis = c.redirect(), s.meter.throttleMillis()
 	f.parts = slices.DeleteFunc(c.parts, func(p *sharePart) bool { return !p.named && p.err == nil && len(p.acquired) == 0 })
 	returned = true
 	return f

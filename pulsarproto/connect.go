@@ -40,6 +40,9 @@ func (s *session) connect(cmd *wire.Connect) error {
 		p, err = login.Check(ctx, s.server.auth, s.origin, cmd)
 		return err
 	})
+	if err == nil {
+		s.counted, err = s.server.gateway.Connect(p)
+	}
 	if err != nil {
 		s.expel(err)
 		return err

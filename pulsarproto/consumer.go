@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sluice/gateway/auth"
+	"sluice/gateway/quota"
 	"sluice/gateway/subscription"
 	"sluice/pulsarproto/wire"
 )
@@ -23,9 +24,10 @@ type consumer struct {
 	request      uint64 // that made it
 	grant        grant
 
-	place  place                                 // set before core
-	core   atomic.Pointer[subscription.Consumer] // nil until it is subscribed
-	closed atomic.Bool                           // set under mu
+	place   place                                 // set before core
+	counted *quota.Seat                           // likewise
+	core    atomic.Pointer[subscription.Consumer] // nil until it is subscribed
+	closed  atomic.Bool                           // set under mu
 
 	line line // of acks in transactions
 
@@ -48,7 +50,7 @@ type sample struct {
 }
 
 // begin answers the Subscribe, unless the client's close has overtaken it.
-func (c *consumer) begin(at place, core *subscription.Consumer) (permits uint32, err error) {
+func (c *consumer) begin(at place, core *subscription.Consumer, counted *quota.Seat) (permits uint32, err error) {
 	s := c.session
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -59,7 +61,7 @@ func (c *consumer) begin(at place, core *subscription.Consumer) (permits uint32,
 		c.reason, c.early = nil, nil
 		return 0, subscription.ErrClosed // as by another's seek; it is tried again
 	}
-	c.place = at
+	c.place, c.counted = at, counted
 	s.server.seats.add(c.seat(at), s, 1)
 	s.server.metrics.consumers.Inc()
 	c.core.Store(core)
@@ -86,6 +88,7 @@ func (c *consumer) retire() bool {
 
 // unseat is for a subscribed consumer that has left its subscription.
 func (c *consumer) unseat() {
+	c.counted.Leave()
 	c.session.server.seats.add(c.seat(c.place), c.session, -1)
 	c.session.server.metrics.consumers.Dec()
 }

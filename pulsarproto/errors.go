@@ -8,6 +8,7 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/managedlog"
+	"sluice/gateway/quota"
 	"sluice/gateway/record"
 	"sluice/gateway/subscription"
 	"sluice/gateway/topic"
@@ -70,7 +71,9 @@ func errorCode(err error) wire.Code {
 		return wire.ProducerFenced
 	case isAny(err, topic.ErrBacklogHold):
 		return wire.ProducerBlockedQuotaExceededError
-	case isAny(err, topic.ErrBacklogRefuse):
+	case isAny(err, quota.ErrExceeded): // a seat may come free, so not a code on which clients give up
+		return wire.TooManyRequests
+	case isAny(err, topic.ErrBacklogRefuse, quota.ErrFull):
 		return wire.ProducerBlockedQuotaExceededException
 	case isAny(err, subscription.ErrNotFound):
 		return wire.SubscriptionNotFound
@@ -82,7 +85,7 @@ func errorCode(err error) wire.Code {
 		return wire.ChecksumError
 	case isAny(err, wire.ErrUnknown):
 		return wire.UnsupportedVersionError
-	case isBadFrame(err), isAny(err, catalog.ErrLimit, catalog.ErrInvalidPartitions,
+	case isBadFrame(err), isAny(err, catalog.ErrLimit, catalog.ErrQuota, catalog.ErrInvalidPartitions,
 		subscription.ErrDurability, subscription.ErrLimit, subscription.ErrInvalid, managedlog.ErrWriteMode, managedlog.ErrTooLarge,
 		record.ErrTooLarge, record.ErrCorrupt, record.ErrInvalid, record.ErrCodec, record.ErrTimestamp):
 		return wire.NotAllowedError

@@ -8,6 +8,7 @@ import (
 
 	"sluice/gateway/auth"
 	"sluice/gateway/managedlog"
+	"sluice/gateway/quota"
 	"sluice/gateway/topic"
 	"sluice/pulsarproto/wire"
 )
@@ -33,8 +34,9 @@ type producer struct {
 	grant   grant
 
 	// Set before it leaves the creating stage.
-	place place
-	core  *topic.Producer
+	place   place
+	core    *topic.Producer
+	counted *quota.Seat
 
 	line    line
 	failure error // that stopped a send in line. It is the line's, and the reader's while that is idle
@@ -123,6 +125,10 @@ func (p *producer) join(ctx context.Context, at place, u use, cfg topic.Producer
 	if err := p.grant.take(s, u, at.Topic().Name); err != nil {
 		return err
 	}
+	counted, err := s.takeSeat(at, quota.In)
+	if err != nil {
+		return err
+	}
 	core, err := at.AddProducer(ctx, cfg)
 	if errors.Is(err, topic.ErrNameInUse) {
 		if err = s.server.seats.challenge(ctx, p.seat(at, cfg.Name), s); err == nil {
@@ -130,23 +136,25 @@ func (p *producer) join(ctx context.Context, at place, u use, cfg topic.Producer
 		}
 	}
 	if err != nil {
+		counted.Leave()
 		return err
 	}
-	if !p.begin(at, core) {
+	if !p.begin(at, core, counted) {
+		counted.Leave()
 		core.Close()
 	}
 	return nil
 }
 
 // begin answers the request, unless the client's close has overtaken it.
-func (p *producer) begin(at place, core *topic.Producer) bool {
+func (p *producer) begin(at place, core *topic.Producer, counted *quota.Seat) bool {
 	s, queued := p.session, core.Waiting()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stage != creating {
 		return false
 	}
-	p.place, p.core = at, core
+	p.place, p.core, p.counted = at, core, counted
 	s.producing.Add(1)
 	s.server.seats.add(p.seat(at, core.Name()), s, 1)
 	s.server.metrics.producers.Inc()
@@ -244,6 +252,7 @@ func (p *producer) leave(slowly bool) {
 	s := p.session
 	defer s.producing.Done()
 	p.core.Close()
+	p.counted.Leave()
 	s.server.seats.add(p.seat(p.place, p.core.Name()), s, -1)
 	s.server.metrics.producers.Dec()
 	if slowly {

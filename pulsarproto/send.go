@@ -45,6 +45,10 @@ func (s *session) send(cmd *wire.Send) error {
 	if p == nil || !p.accepting() {
 		return nil
 	}
+	if err := p.admitSend(); err != nil {
+		p.stop(err)
+		return nil
+	}
 	size := s.unread
 	payload, err := s.in.Peek(min(size, readBufferBytes))
 	if err != nil {
@@ -89,6 +93,7 @@ func (w *send) append(cmd *wire.Send, payload []byte) error {
 	policy := &p.place.Topic().Policy
 	limits := record.Limits{MaxBytes: min(policy.MaxMessageBytes, p.session.server.maxMessageBytes)}
 	batch, err := record.ParsePulsar(payload, limits, policy.Deduplicate)
+	p.charge(len(payload), batch.Count)
 	of := txnOf(cmd.TxnIDLeastBits, cmd.TxnIDMostBits)
 	switch {
 	case err != nil:

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"sluice/gateway/auth"
+	"sluice/gateway/quota"
 	"sluice/gateway/subscription"
 	"sluice/internal/accept"
 	"sluice/internal/budget"
@@ -60,11 +61,12 @@ type session struct {
 	staging   atomic.Int64 // see maxStagingWords
 
 	// The reader's.
-	in     *bufio.Reader
-	codec  wire.Codec
-	unread int                 // of the current frame's payload
-	held   *budget.Reservation // for the current command, if it is large
-	acks   []subscription.Ack
+	counted *quota.Seat
+	in      *bufio.Reader
+	codec   wire.Codec
+	unread  int                 // of the current frame's payload
+	held    *budget.Reservation // for the current command, if it is large
+	acks    []subscription.Ack
 
 	mu        sync.Mutex // guards the rest. It is taken after a producer's or a consumer's
 	producers map[uint64]*producer
@@ -105,6 +107,7 @@ func (s *session) run() {
 
 	err := s.contain(s.readAll)
 	s.server.roster.remove(s)
+	s.counted.Leave()
 	if why := s.expelled.Load(); why != nil {
 		err = *why
 	}
@@ -232,6 +235,8 @@ func (s *session) report(cause error) {
 		reason = "silent"
 	case isAny(cause, auth.ErrUnauthenticated, auth.ErrUnavailable):
 		reason = "unauthenticated"
+	case errors.Is(cause, quota.ErrExceeded):
+		reason = "quota"
 	case errors.Is(cause, errPanic):
 		reason = "panic"
 	default:

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"sluice/gateway/quota"
 	"sluice/gateway/subscription"
 	"sluice/internal/id"
 	"sluice/pulsarproto/wire"
@@ -101,6 +102,10 @@ func (c *consumer) join(ctx context.Context, at place, cmd *wire.Subscribe, cfg 
 		return err
 	}
 	spec := subscription.Spec{Name: cmd.Subscription, Durable: cmd.Durable, Start: start, Properties: propertiesOf(cmd.SubscriptionProperties)}
+	counted, err := c.session.takeSeat(at, quota.Out)
+	if err != nil {
+		return err
+	}
 	core, err := at.Subscribe(ctx, spec, cfg)
 	if isAny(err, subscription.ErrBusy, subscription.ErrHashRanges, subscription.ErrTypeMismatch) {
 		if err = c.session.server.seats.challenge(ctx, c.seat(at), c.session); err == nil {
@@ -108,10 +113,12 @@ func (c *consumer) join(ctx context.Context, at place, cmd *wire.Subscribe, cfg 
 		}
 	}
 	if err != nil {
+		counted.Leave()
 		return err
 	}
-	permits, err := c.begin(at, core)
+	permits, err := c.begin(at, core, counted)
 	if err != nil {
+		counted.Leave()
 		core.Close()
 	} else if permits > 0 {
 		core.Flow(permits)

@@ -31,7 +31,7 @@ import (
 // Refusals.
 var (
 	// ErrExceeded is for one connection, producer or consumer too many.
-	ErrExceeded = catalog.ErrQuota
+	ErrExceeded = errors.New("the quota is used up for now")
 	// ErrFull is for a write while more is stored than a quota allows.
 	ErrFull     = errors.New("the storage quota is exceeded")
 	ErrNotFound = errors.New("no such resource group")

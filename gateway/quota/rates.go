@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"context"
 	"time"
 
 	"sluice/gateway/catalog"
@@ -10,6 +11,8 @@ import (
 const (
 	// portions is in how many turns a second's traffic is read, so that readers take turns and debts stay short.
 	portions = 4
+	// slack is a wait that is too short to sleep for. The debt stays, so nothing is gained by it.
+	slack = 2 * time.Millisecond
 	// maxClientBuckets is for each namespace. Clients beyond it share one.
 	maxClientBuckets = 10_000
 )
@@ -127,4 +130,20 @@ func (q *Quotas) forgetBucketLocked(key bucketKey) {
 			delete(q.clientBuckets, key.Namespace)
 		}
 	}
+}
+
+// Holds reports whether Await would wait.
+func (q *Quotas) Holds(u Use) bool { return q.Wait(u) > slack }
+
+// Await returns when it is the turn of some traffic, which a raised quota brings forward.
+func (q *Quotas) Await(ctx context.Context, u Use) error {
+	wait := q.Wait(u)
+	for turn := time.Now().Add(wait); wait > slack; wait = min(time.Until(turn), q.Wait(u)) {
+		select {
+		case <-time.After(min(wait, time.Second)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
 }

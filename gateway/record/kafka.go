@@ -103,3 +103,6 @@ func Stamp(f Format, payload []byte, base id.Offset, epoch id.Epoch) {
 func IsZstd(payload []byte) bool {
 	return len(payload) >= recordsAt && payload[magicAt] == kafkaMagic && kafkaBatch(payload).codec() == codecZstd
 }
+
+// KafkaRecords is how many records a stored Kafka batch holds, which compaction leaves fewer than its offsets.
+func KafkaRecords(payload []byte) int32 { return kafkaBatch(payload).int32(countAt) }
