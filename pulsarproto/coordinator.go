@@ -34,6 +34,8 @@ func txnRefusal(err error) (wire.Code, bool) {
 	switch {
 	case isAny(err, txn.ErrNotFound):
 		return wire.TransactionNotFound, true
+	case isAny(err, txn.ErrShare):
+		return wire.TooManyRequests, true
 	case isAny(err, txn.ErrState, txn.ErrEnded):
 		return wire.InvalidTxnStatus, true
 	}
@@ -76,7 +78,11 @@ func (s *session) coordinate(kind wire.Type, of *wire.TxnHead, serve func(contex
 		// It outlasts the reader, as a send does: Go fails a request that its connection leaves unanswered.
 		ctx, cancel := context.WithTimeout(s.ctx, s.server.timeouts.task)
 		defer cancel()
-		if err := persist(ctx, func() error { return serve(ctx) }); s.ctx.Err() == nil {
+		err := s.authenticated()
+		if err == nil {
+			err = persist(ctx, func() error { return serve(ctx) })
+		}
+		if s.ctx.Err() == nil {
 			answer(err)
 		}
 		return nil
@@ -88,7 +94,7 @@ func (s *session) newTxn(cmd *wire.NewTxn) {
 	head := &wire.TxnHead{RequestID: cmd.RequestID, TxnIDMostBits: int64(cmd.TcID)}
 	timeout := time.Duration(min(cmd.TxnTTLSeconds, math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
 	s.coordinate(cmd.Type(), head, func(ctx context.Context) error {
-		serial, err := s.server.txns.Begin(ctx, cmd.TcID, timeout)
+		serial, err := s.server.txns.Begin(ctx, s.caller(), cmd.TcID, timeout)
 		head.TxnIDLeastBits = int64(serial)
 		return err
 	})
@@ -116,29 +122,39 @@ func (s *session) addSubscriptions(cmd *wire.AddSubscriptionToTxn) {
 // topic adds none: a partition joins by itself when it is first used.
 func (s *session) enlist(kind wire.Type, of *wire.TxnHead, topics []string, useOf func(int) use) {
 	s.coordinate(kind, of, func(ctx context.Context) error {
-		var participants []txn.Participant
+		var members []txn.Member
 		for i, name := range topics {
 			address, err := catalog.ParseAddress(name)
 			if err != nil {
 				return err
 			}
 			u := useOf(i)
-			switch t, partition, err := s.resolve(ctx, address, u); {
+			t, partition, err := s.resolve(ctx, address, u)
+			switch {
 			case err != nil:
 				return err
 			case t.Name.Volatile:
 				return errVolatileTxn
-			case partition >= 0 && u.op == auth.Write:
-				participants = append(participants, txn.Log(id.Log{Topic: t.ID, Partition: partition}))
-			case partition >= 0:
-				participants = append(participants, txn.Subscription(id.Log{Topic: t.ID, Partition: partition}, u.subscription))
+			case partition < 0:
+				continue
 			}
+			log := id.Log{Topic: t.ID, Partition: partition}
+			m := txn.Member{Participant: txn.Log(log), Omitted: uint16(len(address.String()) - len(name))}
+			if u.op == auth.Read {
+				m.Participant = txn.Subscription(log, u.subscription)
+			}
+			members = append(members, m)
 		}
-		return s.server.txns.Enlist(ctx, txnOf(of.TxnIDLeastBits, of.TxnIDMostBits), participants)
+		by, in := s.caller(), txnOf(of.TxnIDLeastBits, of.TxnIDMostBits)
+		return s.judged(by, in, s.server.txns.Enlist(ctx, by, in, members))
 	})
 }
 
 // endTxn serves EndTxn.
+//
+// Pulsar forgets a transaction as it ends, so a client that missed the answer cannot
+// learn that it committed. We answer it again, except where no answer can have been
+// missed: Go asks again only on a new connection. Java may on the same, after a timeout.
 func (s *session) endTxn(cmd *wire.EndTxn) {
 	s.coordinate(cmd.Type(), &cmd.TxnHead, func(ctx context.Context) error {
 		outcome := record.Abort
@@ -149,7 +165,15 @@ func (s *session) endTxn(cmd *wire.EndTxn) {
 		default:
 			return refuse(wire.NotAllowedError, "the request says neither to commit nor to abort")
 		}
-		return s.server.txns.Decide(ctx, txnOf(cmd.TxnIDLeastBits, cmd.TxnIDMostBits), outcome)
+		by, of := s.caller(), txnOf(cmd.TxnIDLeastBits, cmd.TxnIDMostBits)
+		if s.own.ended.has(of) {
+			return txn.ErrNotFound
+		}
+		err := s.judged(by, of, s.server.txns.Decide(ctx, by, of, outcome))
+		if err == nil && s.client.isGo() {
+			s.own.ended.add(of)
+		}
+		return err
 	})
 }
 

@@ -44,9 +44,10 @@ const (
 // rig is a server on a real gateway.
 type rig struct {
 	*gatewaytest.Topic
-	server *Server
-	addr   string
-	bucket *offloadtest.Store
+	server   *Server
+	addr     string
+	bucket   *offloadtest.Store
+	registry *prometheus.Registry
 }
 
 // newRig starts a parallel test. Each tune may change the server before it serves.
@@ -59,18 +60,24 @@ func newRig(t *testing.T, policies metadata.Policies, tune ...func(*Server)) *ri
 
 // serve adds a node to a topic's cluster.
 func serve(of *gatewaytest.Topic, node id.Node, tune ...func(*Server)) *rig {
+	return serveAs(of, node, func(*gateway.Config) {}, tune...)
+}
+
+// serveAs is serve with a change to the gateway.
+func serveAs(of *gatewaytest.Topic, node id.Node, edit func(*gateway.Config), tune ...func(*Server)) *rig {
 	l, err := new(net.ListenConfig).Listen(of.Context(), "tcp", "127.0.0.1:0")
 	of.OK(err)
-	r := &rig{Topic: new(*of), addr: l.Addr().String(), bucket: offloadtest.NewStore()}
+	r := &rig{Topic: new(*of), addr: l.Addr().String(), bucket: offloadtest.NewStore(), registry: prometheus.NewRegistry()}
 	r.Gateway = of.Cluster.Start(of.TB, func(cfg *gateway.Config) {
 		cfg.Self, cfg.Bucket = metadata.Gateway{Node: node, PulsarAddr: r.addr}, offload.New(r.bucket, offload.Options{Timeout: time.Second})
 		r.Cleanup(cfg.Bucket.Close)
+		edit(cfg)
 	})
 	peers := forwarding.New(r.Gateway, nil)
 	r.Cleanup(peers.Close)
 	txns := txn.New(txn.Config{Gateway: r.Gateway, Peers: peers})
 	r.Cleanup(txns.Close)
-	r.server = New(Config{Gateway: r.Gateway, Transactions: txns, MaxMessageBytes: 1 << 20, RequestMemory: 16 << 20, Metrics: prometheus.NewRegistry()})
+	r.server = New(Config{Gateway: r.Gateway, Transactions: txns, MaxMessageBytes: 1 << 20, RequestMemory: 16 << 20, Metrics: r.registry})
 	r.server.timeouts.resend = 0
 	for _, change := range tune {
 		change(r.server)

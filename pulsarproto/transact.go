@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"sluice/gateway/managedlog"
 	"sluice/gateway/record"
@@ -20,27 +19,22 @@ const maxStagingWords = 1 << 20
 
 var errVolatileTxn = refuse(wire.NotAllowedError, "a non-persistent topic takes no part in transactions")
 
-// ownTxns is the transactions that their coordinators have confirmed as a connection's principal's.
-type ownTxns struct {
-	mu  sync.Mutex
-	ids map[id.Txn]struct{}
-}
-
 func (p *place) logID() id.Log { return id.Log{Topic: p.Topic().ID, Partition: p.Index()} }
 
 // joinTxn has a participant that is loaded here admitted to a transaction.
-func (s *Server) joinTxn(ctx context.Context, of id.Txn, p txn.Participant, admit func(id.Txn) error) error {
-	return s.txns.Join(ctx, txn.Joining{
-		Ref: txn.Ref{Txn: of}, Participants: []txn.Participant{p}, Add: true,
+func (s *session) joinTxn(ctx context.Context, of id.Txn, p txn.Participant, admit func(id.Txn) error) error {
+	by := s.caller()
+	return s.judged(by, of, s.server.txns.Join(ctx, txn.Joining{
+		Ref: txn.Ref{Txn: of, By: by}, Participants: []txn.Participant{p}, Add: true,
 		Admit: func(_ int, of id.Txn) error { return admit(of) },
-	})[0]
+	})[0])
 }
 
 // store gives a batch to the log. If its transaction has yet to be joined, it waits
 // for that in the producer's line, as do all that come behind it meanwhile.
 func (w *send) store(batch record.Batch) error {
 	p := w.producer
-	joined := func() bool { return batch.Txn == id.Txn{} || p.place.Admits(batch.Txn) }
+	joined := func() bool { return batch.Txn == id.Txn{} || p.place.Admits(batch.Txn) && p.session.mayUse(batch.Txn) }
 	if p.line.idle() && joined() {
 		return w.storeNow(batch)
 	}
@@ -48,7 +42,7 @@ func (w *send) store(batch record.Batch) error {
 	s := p.session
 	s.queueUp(&p.line, s.server.timeouts.confirm, func(ctx context.Context) error {
 		if p.failure == nil && !joined() {
-			if err := s.server.joinTxn(ctx, batch.Txn, txn.Log(p.place.logID()), p.place.Admit); err != nil {
+			if err := s.joinTxn(ctx, batch.Txn, txn.Log(p.place.logID()), p.place.Admit); err != nil {
 				return err
 			}
 		}
@@ -98,10 +92,10 @@ func (c *consumer) stage(core *subscription.Consumer, t subscription.TxnAcks, sa
 	}
 	s.queueUp(&c.line, s.server.timeouts.task, func(ctx context.Context) error {
 		defer s.staging.Add(-words)
-		if !sub.Admits(t.Txn) {
+		if !sub.Admits(t.Txn) || !s.mayUse(t.Txn) {
 			var refusal error // the subscription's, which asking again would not change
 			err := persist(ctx, func() error {
-				return s.server.joinTxn(ctx, t.Txn, txn.Subscription(c.place.logID(), sub.Name()), func(of id.Txn) error {
+				return s.joinTxn(ctx, t.Txn, txn.Subscription(c.place.logID(), sub.Name()), func(of id.Txn) error {
 					refusal = sub.Admit(of)
 					return nil
 				})

@@ -131,11 +131,8 @@ func (w *writer) flush() error {
 	s, holding := w.session, w.copied != nil
 	inTheWay := func() bool { return holding && s.server.messageMemory.Scarce() }
 	w.rest = w.parts
-	err := budget.Transfer(inTheWay, s.server.timeouts.patience, s.server.timeouts.stall, s.conn.SetWriteDeadline, func() (int64, error) {
-		n, err := w.rest.WriteTo(s.conn)
-		s.server.metrics.bytesOut.Add(float64(n))
-		return n, err
-	})
+	n, err := budget.Write(s.conn, &w.rest, inTheWay, s.server.timeouts.patience, s.server.timeouts.stall)
+	s.server.metrics.bytesOut.Add(float64(n))
 	clear(w.parts)
 	w.copied, w.cut, w.parts, w.size = w.copied[:0], 0, w.parts[:0], 0
 	return err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"sluice/gateway"
 	"sluice/gateway/catalog"
 	"sluice/gateway/record"
 	"sluice/gateway/table"
@@ -35,8 +36,10 @@ func Partitions(a catalog.Address) (n int32, ok bool) {
 	return n, a.Name == LaneTopic() && a.Partition < Lanes
 }
 
-func (c *Coordinator) slotOfLane(lane uint64) id.Slot {
-	return c.gateway.Slots().OfPartition(LaneTopic(), int32(lane%Lanes))
+func (c *Coordinator) slotOfLane(lane uint64) id.Slot { return laneSlot(c.gateway, lane) }
+
+func laneSlot(g *gateway.Gateway, lane uint64) id.Slot {
+	return g.Slots().OfPartition(LaneTopic(), int32(lane%Lanes))
 }
 
 // Anonymous is the id of the transaction that has a serial number in a lane.
@@ -61,15 +64,16 @@ func CheckLane(lane uint64) error {
 type beginRequest struct {
 	Lane    uint64        `json:"lane"`
 	Timeout time.Duration `json:"timeout"`
+	Owner   Owner         `json:"owner,omitzero"`
 }
 
-// Begin opens an anonymous transaction, wherever its lane is coordinated, and returns its
-// serial number. One whose answer is lost stays empty until it times out.
-func (c *Coordinator) Begin(ctx context.Context, lane uint64, timeout time.Duration) (serial uint64, err error) {
+// Begin opens an anonymous transaction that is by's, wherever its lane is coordinated, and returns
+// its serial number. One whose answer is lost stays empty until it times out.
+func (c *Coordinator) Begin(ctx context.Context, by Caller, lane uint64, timeout time.Duration) (serial uint64, err error) {
 	if err := cmp.Or(CheckLane(lane), checkTimeout(timeout, MaxAnonymousTimeout)); err != nil {
 		return 0, err
 	}
-	return forward(ctx, c, c.slotOfLane(lane), methodBegin, beginRequest{Lane: lane, Timeout: timeout}, c.begin)
+	return forward(ctx, c, c.slotOfLane(lane), methodBegin, beginRequest{Lane: lane, Timeout: timeout, Owner: by.Owner}, c.begin)
 }
 
 func (c *Coordinator) begin(ctx context.Context, req beginRequest) (serial uint64, err error) {
@@ -83,20 +87,23 @@ func (c *Coordinator) begin(ctx context.Context, req beginRequest) (serial uint6
 	slot, key := c.locate(Ref{Txn: txn})
 	return uint64(unique), c.run(ctx, slot, key, func(s *shard, _ *entry, _ id.Producer) (*table.Write, error) {
 		open := state{Phase: Open, Txn: txn, Timeout: req.Timeout.Milliseconds(), Began: time.Now().UnixMilli(), Producer: nobody(), Last: nobody()}
-		return s.store(&entry{key: key}, open, nil)
+		return s.store(&entry{key: key, owner: req.Owner}, open, nil)
 	})
 }
 
 // Enlist adds participants to an open anonymous transaction, wherever that is coordinated.
-func (c *Coordinator) Enlist(ctx context.Context, txn id.Txn, participants []Participant) error {
+func (c *Coordinator) Enlist(ctx context.Context, by Caller, txn id.Txn, members []Member) error {
 	if txn == (id.Txn{}) { // which a Ref would take for a name
 		return ErrNotFound
 	}
 	for {
-		n := min(len(participants), enlistChunk)
-		req := enlistRequest{Ref: Ref{Txn: txn}, Participants: participants[:n], Add: true}
+		n := min(len(members), enlistChunk)
+		req := enlistRequest{Ref: Ref{Txn: txn, By: by}, Add: true}
+		for _, m := range members[:n] {
+			req.Participants, req.Omitted = append(req.Participants, m.Participant), append(req.Omitted, m.Omitted)
+		}
 		_, err := forward(ctx, c, c.slotOfLane(laneOf(txn)), methodEnlist, req, c.enlist)
-		if participants = participants[n:]; err != nil || len(participants) == 0 {
+		if members = members[n:]; err != nil || len(members) == 0 {
 			return err
 		}
 	}
@@ -105,12 +112,13 @@ func (c *Coordinator) Enlist(ctx context.Context, txn id.Txn, participants []Par
 type decideRequest struct {
 	Txn     id.Txn         `json:"txn"`
 	Outcome record.Outcome `json:"outcome"`
+	By      Caller         `json:"by,omitzero"`
 }
 
 // Decide stores the outcome of an anonymous transaction, wherever that is coordinated,
 // and waits a while for its participants to have it.
-func (c *Coordinator) Decide(ctx context.Context, txn id.Txn, outcome record.Outcome) error {
-	_, err := forward(ctx, c, c.slotOfLane(laneOf(txn)), methodDecide, decideRequest{Txn: txn, Outcome: outcome}, c.decide)
+func (c *Coordinator) Decide(ctx context.Context, by Caller, txn id.Txn, outcome record.Outcome) error {
+	_, err := forward(ctx, c, c.slotOfLane(laneOf(txn)), methodDecide, decideRequest{Txn: txn, Outcome: outcome, By: by}, c.decide)
 	return err
 }
 
@@ -120,8 +128,11 @@ func (c *Coordinator) decide(ctx context.Context, req decideRequest) (none struc
 	}
 	var wait func(context.Context) error
 	err = c.run(ctx, c.slotOfLane(laneOf(req.Txn)), anonymousKey(req.Txn), func(s *shard, e *entry, _ id.Producer) (w *table.Write, err error) {
-		if e == nil {
+		switch {
+		case e == nil:
 			return nil, ErrNotFound
+		case !req.By.MayUse(e.owner):
+			return nil, ErrNotOwner
 		}
 		next, err := e.decided(req.Outcome)
 		if err == nil {

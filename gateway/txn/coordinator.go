@@ -15,6 +15,7 @@ import (
 	"sluice/gateway/client"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/table"
+	"sluice/internal/budget"
 	"sluice/internal/id"
 )
 
@@ -50,7 +51,7 @@ type Coordinator struct {
 	logger  *slog.Logger
 	metrics *metrics
 	gate    gate
-	bytes   atomic.Int64  // of all shards
+	bytes   budget.Shares // of all shards
 	wake    chan struct{} // asks tend for a round
 
 	ctx     context.Context // ends at Close

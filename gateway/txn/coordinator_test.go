@@ -227,7 +227,7 @@ func TestUnusedNameExpiresAndLeavesNothing(t *testing.T) {
 	for key := range s.table.Scan(table.Transactions) {
 		t.Errorf("the table has %q", key)
 	}
-	if got := r.coordinator.bytes.Load(); got != 0 {
+	if got := r.coordinator.bytes.Held(""); got != 0 {
 		t.Errorf("%d bytes are still charged", got)
 	}
 }
@@ -246,7 +246,7 @@ func TestOperatorAbortsATransactionThatNoCoordinatorKnows(t *testing.T) {
 func TestFullGatewayRefusesNewTransactionsAndEndsOpenOnes(t *testing.T) {
 	r := newRig(t)
 	r.OK(r.write())
-	r.coordinator.bytes.Add(maxGatewayBytes)
+	r.coordinator.bytes.Add("", maxGatewayBytes)
 	r.end(record.Commit)
 	r.Is(r.write(), ErrNoRoom)
 	r.expectLog(2, 2, 1)

@@ -10,11 +10,12 @@
 //	                             +------------------- first participant ------------------+
 //
 // A named transaction, as in Kafka, is one of a series under a transactional id, whose
-// producer is fenced by an epoch. An anonymous one, as in Pulsar, is known by its id alone.
+// producer is fenced by an epoch. An anonymous one, as in Pulsar, is known by its id, and
+// belongs to the principal that began it.
 //
 //	key  t, "n", tenant, namespace, name    value  a state
-//	key  t, "a", id                         value  a state
-//	key  t, "p", id, participant            value  empty
+//	key  t, "a", id                         value  a state, and its owner if it has one
+//	key  t, "p", id, participant            value  empty, or how a client shortened its name
 //
 // Invariants:
 //  1. A participant takes nothing for a transaction until the coordinator has stored

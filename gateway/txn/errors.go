@@ -15,6 +15,9 @@ var (
 	ErrConcurrent      = errors.New("the last transaction is still being ended")
 	ErrNoRoom          = errors.New("the gateway has no room for more transactions")
 	ErrTooLarge        = errors.New("the transaction has too many participants")
+	ErrShare           = errors.New("the tenant's transactions have filled its share of this coordinator")
+	// ErrNotOwner is for the audit log. A client is to be told ErrNotFound.
+	ErrNotOwner = errors.New("the transaction is another principal's")
 	// ErrSuspect refuses a request that may be meant for an earlier transaction. On a
 	// new connection it would be taken.
 	ErrSuspect = errors.New("the connection that would end the transaction is older than the one that began it, or than its coordinator")

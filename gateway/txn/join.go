@@ -23,6 +23,8 @@ type Ref struct {
 	Name     Name     `json:"name,omitzero"`
 	Producer Producer `json:"producer,omitzero"`
 	Txn      id.Txn   `json:"txn,omitzero"`
+	// By is who asks, with Txn.
+	By Caller `json:"by,omitzero"`
 }
 
 func (c *Coordinator) locate(ref Ref) (id.Slot, table.Key) {
@@ -118,8 +120,18 @@ type enlistRequest struct {
 	Ref          Ref           `json:"ref"`
 	Participants []Participant `json:"participants"`
 	Add          bool          `json:"add,omitempty"`
+	// Omitted is empty, or has each participant's Member.Omitted.
+	Omitted []uint16 `json:"omitted,omitempty"`
 
 	connected time.Time // see Add
+}
+
+func (r *enlistRequest) member(i int) Member {
+	m := Member{Participant: r.Participants[i]}
+	if i < len(r.Omitted) {
+		m.Omitted = r.Omitted[i]
+	}
+	return m
 }
 
 type enlistReply struct {
@@ -148,13 +160,13 @@ func (c *Coordinator) enlist(ctx context.Context, req enlistRequest) (rep enlist
 			return nil, err
 		}
 		rep = enlistReply{Txn: next.Txn}
-		var added []Participant
+		var added []Member
 		seen := map[Participant]bool{}
 		for i, p := range req.Participants {
 			switch _, has := e.participants[p]; {
 			case has || seen[p]:
 			case req.Add:
-				added, seen[p] = append(added, p), true
+				added, seen[p] = append(added, req.member(i)), true
 			default:
 				rep.Missing = append(rep.Missing, i)
 			}
@@ -182,6 +194,8 @@ func opened(e *entry, req enlistRequest, slot id.Slot) (state, error) {
 		return state{}, ErrNotFound
 	case e == nil:
 		return state{}, fmt.Errorf("%w: that is unknown, or has expired", ErrUnknownProducer)
+	case anonymous && !req.Ref.By.MayUse(e.owner):
+		return state{}, ErrNotOwner
 	case anonymous && e.Phase != Open:
 		return state{}, fmt.Errorf("%w: it has ended with %s", ErrState, e.Outcome)
 	case anonymous:

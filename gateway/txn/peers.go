@@ -20,11 +20,12 @@ const (
 	methodAbort
 	methodBegin
 	methodDecide
+	methodInspect
 )
 
 // answers are the errors that asking again would not change. Their order is part of the format.
 func answers() []error {
-	return []error{ErrInvalid, ErrNotFound, ErrUnknownProducer, ErrFenced, ErrState, ErrConcurrent, ErrNoRoom, ErrTooLarge}
+	return []error{ErrInvalid, ErrNotFound, ErrUnknownProducer, ErrFenced, ErrState, ErrConcurrent, ErrNoRoom, ErrTooLarge, ErrShare, ErrNotOwner}
 }
 
 func service() rpc.Service {
@@ -42,7 +43,7 @@ func (c *Coordinator) handlers() rpc.Handlers {
 		Ping: func([]byte) error { return nil },
 		Calls: map[rpc.Method]rpc.CallHandler{
 			methodEnlist: handler(c.enlist), methodApply: handler(c.apply), methodAbort: handler(c.abort),
-			methodBegin: handler(c.begin), methodDecide: handler(c.decide),
+			methodBegin: handler(c.begin), methodDecide: handler(c.decide), methodInspect: handler(c.inspect),
 		},
 	}
 }

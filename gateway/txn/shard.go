@@ -11,6 +11,7 @@ import (
 
 	"sluice/gateway/managedlog"
 	"sluice/gateway/table"
+	"sluice/internal/budget"
 	"sluice/internal/id"
 )
 
@@ -41,14 +42,16 @@ type shard struct {
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup // added to under mu, until ctx ends
 
-	mu      sync.Mutex // guards entries and their fields. It is held across Submit, which does not block.
+	mu      sync.Mutex // guards the rest, and the entries' fields. It is held across Submit, which does not block.
 	entries map[table.Key]*entry
+	owned   budget.Shares // what the entries that have an owner are charged
 }
 
 // entry is a transaction, and for a named one the series that it is the last of.
 type entry struct {
 	state
 	key          table.Key
+	owner        Owner
 	participants map[Participant]struct{}
 	charged      int
 	timer        *time.Timer
@@ -82,7 +85,7 @@ func (s *shard) restore() error {
 		for key, value := range s.table.Scan(table.Transactions.With(part)) {
 			e := &entry{key: key, participants: map[Participant]struct{}{}, suspectBefore: s.coordinatedSince(key)}
 			var err error
-			if e.state, err = parseState(value); err != nil {
+			if e.state, e.owner, err = parseState(value); err != nil {
 				return fmt.Errorf("%w: key %q: %w", errUnreadable, key, err)
 			}
 			for key := range s.table.Scan(participantsKey(e.Txn)) {
@@ -92,19 +95,22 @@ func (s *shard) restore() error {
 					return fmt.Errorf("%w: key %q: %w", errUnreadable, key, err)
 				}
 				e.participants[p] = struct{}{}
-				e.charged += costOf(p)
 			}
 			loaded = append(loaded, e)
 		}
 	}
 	for _, e := range loaded {
-		e.charged += overhead + len(e.key)
-		s.bytes.Add(int64(e.charged))
+		s.charge(e, e.baseCost())
+		for p := range e.participants {
+			s.charge(e, costOf(p))
+		}
 		s.entries[e.key] = e
 		s.entered(e, Empty, nil)
 	}
 	return nil
 }
+
+func (e *entry) baseCost() int { return overhead + len(e.key) + e.owner.size() }
 
 func costOf(p Participant) int { return overhead + len(p.name) }
 
@@ -123,27 +129,28 @@ func (s *shard) locked(step func() error) error {
 
 // store submits an entry's next state and new participants, and moves memory on to
 // them. It writes even if nothing changes, for a caller that needs proof of the slot.
-func (s *shard) store(e *entry, next state, added []Participant) (*table.Write, error) {
+func (s *shard) store(e *entry, next state, added []Member) (*table.Write, error) {
 	var changes []table.Change
 	if next != e.state {
 		next.Updated = time.Now().UnixMilli()
-		changes = append(changes, table.Put(e.key, next.encode()))
+		changes = append(changes, table.Put(e.key, next.encode(e.owner)))
 	}
 	cost := 0
 	if s.entries[e.key] == nil {
-		cost = overhead + len(e.key)
+		cost = e.baseCost()
 	}
-	for _, p := range added {
-		changes, cost = append(changes, table.Put(participantsKey(next.Txn).With(p.encode()), nil)), cost+costOf(p)
+	for _, m := range added {
+		changes, cost = append(changes, table.Put(participantsKey(next.Txn).With(m.Participant.encode()), m.value())), cost+costOf(m.Participant)
 	}
 	finishes := e.Phase == Ending && next.Phase == Ended
 	switch {
 	case finishes:
-		changes, cost = append(changes, table.DeletePrefix(participantsKey(e.Txn))), overhead+len(e.key)-e.charged
+		changes, cost = append(changes, table.DeletePrefix(participantsKey(e.Txn))), e.baseCost()-e.charged
 	case len(e.participants)+len(added) > maxParticipants:
 		return nil, fmt.Errorf("%w: the most is %d", ErrTooLarge, maxParticipants)
-	case cost > 0 && s.bytes.Load()+int64(cost) > maxGatewayBytes:
-		return nil, ErrNoRoom
+	}
+	if err := s.checkRoom(e, cost); err != nil {
+		return nil, err
 	}
 	w, err := s.table.Submit(changes...)
 	if err != nil {
@@ -153,11 +160,10 @@ func (s *shard) store(e *entry, next state, added []Participant) (*table.Write, 
 	if finishes || e.participants == nil {
 		e.participants = map[Participant]struct{}{}
 	}
-	for _, p := range added {
-		e.participants[p] = struct{}{}
+	for _, m := range added {
+		e.participants[m.Participant] = struct{}{}
 	}
-	e.charged += cost
-	s.bytes.Add(int64(cost))
+	s.charge(e, cost)
 	was := e.Phase
 	e.state, s.entries[e.key] = next, e
 	s.entered(e, was, w)
@@ -194,7 +200,7 @@ func (s *shard) forget(e *entry) {
 	if e.timer != nil {
 		e.timer.Stop()
 	}
-	s.bytes.Add(-int64(e.charged))
+	s.charge(e, -e.charged)
 	s.metrics.unfinished.Sub(unfinished(e.Phase))
 	delete(s.entries, e.key)
 }

@@ -9,7 +9,12 @@ import (
 	"sluice/internal/id"
 )
 
-const formatVersion = 1
+// The versions of a stored state. The second is only for one that has an owner,
+// so a cluster without authentication can go back to a build that knows none.
+const (
+	ownerlessVersion = 1
+	ownedVersion     = 2
+)
 
 // Phase is how far a transaction has come. The numbers never change.
 type Phase uint8
@@ -31,8 +36,8 @@ type Producer struct {
 // nobody is no producer.
 func nobody() Producer { return Producer{ID: -1, Epoch: -1} }
 
-// state is what is stored of a transaction. Its size is fixed, so that a full
-// table can still end it. Times are in Unix milliseconds.
+// state is what is stored of a transaction, beside its owner. Its size is fixed, so that
+// a full table can still end it. Times are in Unix milliseconds.
 type state struct {
 	Phase   Phase
 	Outcome record.Outcome // from Ending on
@@ -50,23 +55,35 @@ type state struct {
 	Forsaken    bool // from Ending on: it was aborted without its producer's word
 }
 
-func (s *state) encode() []byte {
-	b, _ := binary.Append([]byte{formatVersion}, binary.BigEndian, s) // its size is fixed
-	return b
+func (s *state) encode(o Owner) []byte {
+	b, _ := binary.Append([]byte{ownerlessVersion}, binary.BigEndian, s) // its size is fixed
+	if o == (Owner{}) {
+		return b
+	}
+	b[0] = ownedVersion
+	return o.appendTo(b)
 }
 
-func parseState(value []byte) (s state, err error) {
-	if len(value) > 0 && value[0] > formatVersion {
-		return s, fmt.Errorf("it has format version %d and this build reads up to %d: upgrade this node", value[0], formatVersion)
-	}
-	if len(value) != 1+binary.Size(s) || value[0] != formatVersion || value[len(value)-1] > 1 { // that is Forsaken
-		return s, errMalformed
+func newerError(version, newest byte) error {
+	return fmt.Errorf("it has format version %d and this build reads up to %d: upgrade this node", version, newest)
+}
+
+func parseState(value []byte) (s state, o Owner, err error) {
+	switch end := 1 + binary.Size(s); {
+	case len(value) > 0 && value[0] > ownedVersion:
+		return s, o, newerError(value[0], ownedVersion)
+	case len(value) < end || value[end-1] > 1: // that is Forsaken
+		return s, o, errMalformed
+	case value[0] == ownedVersion:
+		o, err = parseOwner(value[end:])
+	case value[0] != ownerlessVersion || len(value) > end:
+		err = errMalformed
 	}
 	_, _ = binary.Decode(value[1:], binary.BigEndian, &s) // the size is right
-	if s.Phase > Ended || s.Phase >= Ending && s.Outcome != record.Commit && s.Outcome != record.Abort {
-		return state{}, errMalformed
+	if err != nil || s.Phase > Ended || s.Phase >= Ending && s.Outcome != record.Commit && s.Outcome != record.Abort {
+		return state{}, Owner{}, errMalformed
 	}
-	return s, nil
+	return s, o, nil
 }
 
 // raised is the state at the producer's next epoch. When the epochs are used up

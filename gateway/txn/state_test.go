@@ -55,7 +55,7 @@ func TestCommitAfterATimeoutIsFencedAndAfterItsOwnAbortIsInvalid(t *testing.T) {
 	p := Producer{ID: 7, Epoch: 3}
 	timedOut, _ := state{Phase: Open, Producer: p, Last: nobody()}.forsaken(-1)
 	for _, timedOut.Phase = range []Phase{Ending, Ended} {
-		stored, _ := parseState(timedOut.encode())
+		stored, _, _ := parseState(timedOut.encode(Owner{}))
 		if _, err := stored.endedAndRaised(p, record.Commit, -1); !errors.Is(err, ErrFenced) {
 			t.Errorf("its commit got %v", err)
 		}
@@ -72,18 +72,23 @@ func TestCommitAfterATimeoutIsFencedAndAfterItsOwnAbortIsInvalid(t *testing.T) {
 }
 
 func TestNewerStateIsRefusedByName(t *testing.T) {
-	value := new(state).encode()
+	value := new(state).encode(Owner{Name: "alice"})
 	value[0]++
-	if _, err := parseState(value); err == nil || !strings.Contains(err.Error(), "format version 2") {
+	if _, _, err := parseState(value); err == nil || !strings.Contains(err.Error(), "format version 3") {
 		t.Errorf("got %v", err)
+	}
+	if _, err := parseMember("", []byte{2}); err == nil || !strings.Contains(err.Error(), "format version 2") {
+		t.Errorf("a participant got %v", err)
 	}
 }
 
 func FuzzState(f *testing.F) {
-	f.Add((&state{Phase: Ending, Outcome: record.Commit, Txn: id.Txn{1}, Producer: Producer{1, 2}, Last: nobody()}).encode())
+	f.Add((&state{Phase: Ending, Outcome: record.Commit, Txn: id.Txn{1}, Producer: Producer{1, 2}, Last: nobody()}).encode(Owner{}))
+	f.Add(new(state).encode(Owner{Name: "alice", Tenant: "acme"}))
 	f.Fuzz(func(t *testing.T, value []byte) {
-		if s, err := parseState(value); err == nil && string(s.encode()) != string(value) {
-			t.Errorf("%x came back as %x", value, s.encode())
+		_, _ = parseMember(Log(id.Log{}).encode(), value)
+		if s, o, err := parseState(value); err == nil && string(s.encode(o)) != string(value) {
+			t.Errorf("%x came back as %x", value, s.encode(o))
 		}
 	})
 }

@@ -66,6 +66,8 @@ func routes() []route {
 		local("PUT", ourPath+"/bookies/{node}/decommission", superuser, (*r).decommission),
 		local("DELETE", ourPath+"/bookies/{node}/decommission", superuser, (*r).recommission),
 
+		fresh("GET", transactionPath, anyPrincipal, (*r).getTransaction),
+
 		fresh("GET", adminPath+"/tenants", anyPrincipal, (*r).listTenants),
 		fresh("GET", tenantPath, tenantAdmin, (*r).getTenant),
 		fresh("PUT", tenantPath, superuser, (*r).createTenant),
