@@ -96,6 +96,8 @@ func newAPITable() apiTable {
 		row(1, 3, (*session).deleteACLs),
 		row(0, 0, (*session).describeUserSCRAMCredentials),
 		row(0, 0, (*session).alterUserSCRAMCredentials),
+		row(0, 1, (*session).describeClientQuotas),
+		row(0, 1, (*session).alterClientQuotas),
 	}
 	table := make(apiTable, kmsg.MaxKey+1)
 	for _, a := range rows {

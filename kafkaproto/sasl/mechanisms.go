@@ -3,6 +3,7 @@ package sasl
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"strings"
 
@@ -12,6 +13,8 @@ import (
 const (
 	plainName  = "PLAIN"
 	bearerName = "OAUTHBEARER"
+	// invalidToken is the challenge that answers a bad token. Clients look for it in the refusal too.
+	invalidToken = `{"status":"invalid_token"}`
 
 	anotherUser = "the client asks to act as another user"
 )
@@ -65,8 +68,8 @@ func (m *bearer) Step(ctx context.Context, message []byte) ([]byte, *auth.Princi
 	p, err := m.authority.Token(ctx, token, m.host)
 	switch {
 	case errors.Is(err, auth.ErrUnauthenticated):
-		m.refusal = err
-		return []byte(`{"status":"invalid_token"}`), nil, nil
+		m.refusal = fmt.Errorf("%w %s", err, invalidToken)
+		return []byte(invalidToken), nil, nil
 	case err == nil && name != "" && name != p.Name:
 		return nil, nil, m.authority.RefuseLogin(auth.ByToken, p.Name, m.host, anotherUser)
 	}
