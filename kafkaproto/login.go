@@ -59,7 +59,9 @@ func (s *session) admit() error {
 }
 
 func (s *session) setPrincipal(p *auth.Principal) {
-	s.principal.Store(p)
+	if s.principal.Store(p); p != nil {
+		s.origin.LoggedIn()
+	}
 	select {
 	case s.login.renewed <- struct{}{}:
 	default:

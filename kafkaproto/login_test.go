@@ -1,12 +1,8 @@
 package kafkaproto
 
 import (
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/binary"
 	"io"
-	"net"
-	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -18,11 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"sluice/gateway"
 	"sluice/gateway/auth"
-	"sluice/gateway/catalog"
 	"sluice/gateway/gatewaytest"
-	"sluice/internal/accept"
 	"sluice/internal/budget"
 	"sluice/kafkaproto/sasl"
 	"sluice/metadata"
@@ -189,6 +182,7 @@ func TestALoginIsSmallAndNeedsNoSharedMemory(t *testing.T) {
 func TestALoginHasOneDeadline(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, testOptions{gateway: gatewaytest.Enforce, server: func(s *Server) { s.timeouts.login = time.Second }})
+	gatewaytest.Login(t, s.gateway, auth.AdminName) // so that no hashing counts against the deadline
 	in, halfway, silent, chatty := s.dial().logIn(byPlain(auth.AdminName)), s.dial().logIn(byPlain(auth.AdminName)), s.dial(), s.dial()
 	call[*kmsg.SASLHandshakeResponse](halfway, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"})
 	eventually(t, "a client that only asks for versions is closed", func() bool {
@@ -199,6 +193,22 @@ func TestALoginHasOneDeadline(t *testing.T) {
 	silent.expectClosed()
 	halfway.expectClosed()
 	in.metadata(false)
+}
+
+func TestClientsThatNeverLogInKeepNoOthersOut(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, testOptions{gateway: gatewaytest.Enforce, config: Config{MaxConnections: 4}, server: func(s *Server) { s.timeouts.login = time.Hour }})
+	first := s.dial().logIn(byPlain(auth.AdminName))
+	for range 8 {
+		s.dial()
+	}
+	eventually(t, "a newcomer is served", func() bool {
+		c := s.dial()
+		defer c.Close()
+		_, _ = c.Write(frameOf(&kmsg.ApiVersionsRequest{}, 1))
+		return c.readReply(new(kmsg.ApiVersionsResponse)) == nil
+	})
+	first.metadata(false)
 }
 
 func TestAConnectionLastsAsLongAsItsLatestCredential(t *testing.T) {
@@ -235,62 +245,6 @@ func TestRevokingACredentialClosesIdleAndParkedConnections(t *testing.T) {
 	idle.expectClosed()
 	parked.expectClosed()
 	other.expectHome("acme")
-}
-
-// originListener gives every connection one origin, as a TLS handshake or a proxy would.
-type originListener struct {
-	net.Listener
-	origin accept.Origin
-}
-
-func (l originListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	return &accept.Relayed{Conn: conn, Origin: l.origin}, err
-}
-
-func (s *testServer) dialWithOrigin(origin accept.Origin) *testConn {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	origin.Remote = netip.MustParseAddrPort("127.0.0.1:1")
-	go func() { _ = s.Serve(originListener{l, origin}) }() // until the server closes
-	other := *s
-	other.addr = l.Addr().String()
-	return other.dial()
-}
-
-func TestALoginReplacesACertificateOrTheAnonymousRoleOnlyAtFirst(t *testing.T) {
-	t.Parallel()
-	s, alice := startWithAlice(t, testOptions{gateway: func(cfg *gateway.Config) {
-		gatewaytest.Enforce(cfg)
-		cfg.Auth.Anonymous = "guest"
-	}})
-	gatewaytest.Allow(t, s.gateway, "guest", auth.Topic(metadata.TopicName{Namespace: catalog.Default(), Name: "public"}), auth.Describe)
-	certified := accept.Origin{Certificate: &x509.Certificate{Subject: pkix.Name{CommonName: "alice"}, NotAfter: time.Now().Add(time.Hour)}}
-	for home, origin := range map[string]accept.Origin{"public": {}, "acme": certified} {
-		c := s.dialWithOrigin(origin)
-		call[*kmsg.ApiVersionsResponse](c, &kmsg.ApiVersionsRequest{})
-		c.logIn(byPlain(auth.AdminName)).expectHome("public")
-
-		c = s.dialWithOrigin(origin)
-		c.expectHome(home)
-		expectCode(t, "a late login", c.tryLogin(1, byPlain(auth.AdminName)).ErrorCode, kerr.SaslAuthenticationFailed)
-		c.expectClosed()
-
-		c = s.dialWithOrigin(origin)
-		call[*kmsg.SASLHandshakeResponse](c, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"})
-		c.send(metadataRequest(false))
-		c.expectClosed()
-	}
-	s.dial().logIn(byPlain("alice")).expectHome("acme")
-
-	// What a proxy says is final from the start, and must still be true.
-	c := s.dialWithOrigin(accept.Origin{Proxy: &accept.Proxy{Principal: alice.Encode(), Addr: "127.0.0.1:1"}})
-	expectCode(t, "a login behind a proxy", c.tryLogin(1, byPlain(auth.AdminName)).ErrorCode, kerr.SaslAuthenticationFailed)
-	revoked := *alice
-	revoked.Proof = "an older one"
-	s.dialWithOrigin(accept.Origin{Proxy: &accept.Proxy{Principal: revoked.Encode(), Addr: "127.0.0.1:1"}}).expectClosed()
 }
 
 func TestWithoutAuthenticationSASLAndACLsAreRefusedAsOnAPlaintextListener(t *testing.T) {

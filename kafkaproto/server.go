@@ -132,7 +132,7 @@ func New(cfg Config) *Server {
 		replyMemory:   budget.New(cfg.RequestMemory / 8 * 3),
 	}
 	s.acceptor = accept.New(accept.Config{
-		Protocol: "Kafka", Limit: cfg.MaxConnections, Logger: cfg.Logger,
+		Protocol: "Kafka", Limit: cfg.MaxConnections, MustLogIn: cfg.Gateway.Auth().Enforced(), Logger: cfg.Logger,
 		Serve:   func(conn net.Conn, origin accept.Origin) { newSession(s, conn, origin).run() },
 		Refused: func() { s.metrics.dropped.WithLabelValues("limit").Inc() },
 	})
