@@ -198,7 +198,9 @@ func (s *session) deleteShareGroupOffsets(ctx context.Context, req *kmsg.DeleteS
 		answers = append(answers, answer)
 	}
 	deleted, err := s.server.groups.DeleteShares(ctx, s.groupNamed(req.GroupID), found)
-	s.audit(kmsg.DeleteShareGroupOffsets, err, "group", req.GroupID, "topics", strings.Join(names, ","))
+	if len(found) > 0 {
+		s.audit(kmsg.DeleteShareGroupOffsets, err, "group", req.GroupID, "topics", strings.Join(names, ","))
+	}
 	if resp.ErrorCode, resp.ErrorMessage = shareGroupError(req.GroupID, err); err != nil {
 		return resp
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"sluice/gateway/client"
 	"sluice/gateway/offsets"
 	"sluice/gateway/subscription"
 	"sluice/internal/budget"
@@ -62,6 +63,9 @@ type shareHold struct {
 // open starts a session that ends with conn. It takes over the locks of the one
 // that it replaces. It returns the session's partitions.
 func (c *shareSessions) open(conn context.Context, who shareMember, logs []id.Log) ([]id.Log, error) {
+	if len(who.group.Name) > client.MaxShareName {
+		return nil, refuse(kerr.InvalidGroupID, "a share group's name has at most %d bytes", client.MaxShareName)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	session, old := &shareSession{holder: who.by, epoch: 1, holding: map[id.Log]shareHold{}}, c.byMember[who.name()]
