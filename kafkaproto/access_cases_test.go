@@ -191,7 +191,18 @@ func securityCases() map[kmsg.Key][]accessCase {
 		e.admin.succeed(password(e, "victim-clerk"))
 		return "victim-clerk"
 	}
+	throttle := func(e *estate) kmsg.Request {
+		return &kmsg.AlterClientQuotasRequest{Version: 1, Entries: []kmsg.AlterClientQuotasRequestEntry{{
+			Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "client-id", Name: new(e.fresh("throttled"))}},
+			Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: "producer_byte_rate", Value: 1024}},
+		}}}
+	}
 	return map[kmsg.Key][]accessCase{
+		kmsg.AlterClientQuotas: {{needs: []need{onCluster(auth.AlterConfigs)}, audited: true, request: throttle}},
+		kmsg.DescribeClientQuotas: {{needs: []need{onCluster(auth.DescribeConfigs)}, shows: "victim-throttled", request: func(e *estate) kmsg.Request {
+			e.admin.succeed(throttle(e))
+			return &kmsg.DescribeClientQuotasRequest{Version: 1}
+		}}},
 		kmsg.SASLHandshake: {{request: always(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "OAUTHBEARER"})}},
 		kmsg.SASLAuthenticate: {{
 			allowed: kerr.IllegalSaslState, abroad: kerr.IllegalSaslState, request: always(&kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: []byte("out of turn")}),
