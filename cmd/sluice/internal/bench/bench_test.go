@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/goleak"
 
 	"sluice/gateway"
@@ -40,11 +41,14 @@ func serve(t *testing.T) (*gateway.Gateway, string) {
 }
 
 func execute(ctx context.Context, addr, args string) ([]byte, error) {
-	cmd := Command(func(context.Context) ([]string, error) {
-		if addr == "" {
+	cmd := Command(func(_ context.Context, given []string) ([]kgo.Opt, error) {
+		if addr != "" {
+			given = []string{addr}
+		}
+		if len(given) == 0 {
 			return nil, errors.New("no cluster")
 		}
-		return []string{addr}, nil
+		return []kgo.Opt{kgo.SeedBrokers(given...)}, nil
 	})
 	var out bytes.Buffer
 	cmd.SetOut(&out)
@@ -99,7 +103,7 @@ func TestRuns(t *testing.T) {
 		}
 	})
 	t.Run("end offsets must match", func(t *testing.T) {
-		topic, err := createTopic(t.Context(), &options{bootstrap: []string{addr}, partitions: 2, replicas: -1})
+		topic, err := createTopic(t.Context(), &options{connect: []kgo.Opt{kgo.SeedBrokers(addr)}, partitions: 2, replicas: -1})
 		if err != nil {
 			t.Fatal(err)
 		}

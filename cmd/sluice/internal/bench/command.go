@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const (
@@ -30,6 +31,7 @@ const (
 
 type options struct {
 	bootstrap        []string
+	connect          []kgo.Opt // the addresses, and how to log in
 	mode             string
 	partitions       int32
 	replicas         int16
@@ -46,9 +48,9 @@ type options struct {
 	json             bool
 }
 
-// Command returns the command. It calls bootstrap for the cluster's addresses
-// unless --bootstrap gives them.
-func Command(bootstrap func(context.Context) ([]string, error)) *cobra.Command {
+// Command returns the command. It calls connect, with what --bootstrap gives if
+// anything, for the options that reach the cluster.
+func Command(connect func(context.Context, []string) ([]kgo.Opt, error)) *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
 		Use:   "bench",
@@ -65,8 +67,8 @@ the run and removed after it. Producers are idempotent, wait for all replicas
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			err := o.validate(cmd.Flags().Changed)
-			if err == nil && len(o.bootstrap) == 0 {
-				o.bootstrap, err = bootstrap(cmd.Context())
+			if err == nil {
+				o.connect, err = connect(cmd.Context(), o.bootstrap)
 			}
 			if err != nil {
 				return err

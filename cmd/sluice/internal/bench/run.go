@@ -15,8 +15,7 @@ import (
 const patience = time.Minute
 
 func (o *options) client(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(opts,
-		kgo.SeedBrokers(o.bootstrap...),
+	return kgo.NewClient(append(slices.Concat(o.connect, opts),
 		kgo.ClientID("sluice-bench"),
 		kgo.DisableClientMetrics(),
 		// The topic is new, so its leaders are still spreading through the cluster.

@@ -33,12 +33,14 @@ type admin struct {
 	base    string        // with no slash at its end
 	timeout time.Duration // of each call
 	http    *http.Client
+	cred    credentials
+	who     httpapi.Identity // zero for a route that a node of any role serves
 }
 
 // withAdmin runs f against the node at --admin-url or, if
 // that is not a gateway, one that it knows of.
 func (c *client) withAdmin(ctx context.Context, f func(context.Context, admin) (report, error)) (report, error) {
-	status, err := c.status(ctx)
+	who, err := c.identity(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -46,18 +48,28 @@ func (c *client) withAdmin(ctx context.Context, f func(context.Context, admin) (
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Contains(status.Roles, "gateway") {
-		i := slices.IndexFunc(status.Gateways, func(g httpapi.Gateway) bool { return g.HTTPAddr != "" })
-		if i < 0 {
-			return nil, fmt.Errorf("cluster %s has no live gateway with an HTTP listener; start a node with the gateway role and --http-addr", status.Cluster)
+	if !who.Gateway {
+		addrs, secure, err := c.reach(who, "HTTP", func(l metadata.Listener) string { return l.HTTP })
+		if err != nil {
+			return nil, err
 		}
-		u = &url.URL{Scheme: "http", Host: status.Gateways[i].HTTPAddr}
+		if u = (&url.URL{Scheme: "http", Host: addrs[0]}); secure {
+			u.Scheme = "https"
+		}
 	}
-	return c.withAdminAt(ctx, u, f)
+	return c.withAdminAt(ctx, u, func(ctx context.Context, a admin) (report, error) {
+		a.who = who
+		return f(ctx, a)
+	})
 }
 
 func (c *client) withAdminAt(ctx context.Context, u *url.URL, f func(context.Context, admin) (report, error)) (report, error) {
-	a := admin{strings.TrimSuffix(u.JoinPath("/").String(), "/"), c.timeout, &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment}}}
+	cred, err := c.credentials()
+	if err != nil {
+		return nil, err
+	}
+	c.warnIfInTheClear(cred, u)
+	a := admin{base: strings.TrimSuffix(u.JoinPath("/").String(), "/"), timeout: c.timeout, http: cred.httpClient(), cred: cred}
 	defer a.http.CloseIdleConnections()
 	r, err := f(ctx, a)
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -69,7 +81,7 @@ func (c *client) withAdminAt(ctx context.Context, u *url.URL, f func(context.Con
 // adminVerb is verb for the admin API.
 func (c *client) adminVerb(use, short string, run func(ctx context.Context, a admin, args []string) (report, error)) *cobra.Command {
 	return c.command(use, short, func(ctx context.Context, args []string) (report, error) {
-		return c.withAdmin(ctx, func(ctx context.Context, a admin) (report, error) { return run(ctx, a, args) })
+		return c.withAdmin(ctx, func(ctx context.Context, a admin) (report, error) { return run(ctx, a, atHome(a.who.Home, use, args)) })
 	})
 }
 
@@ -104,6 +116,7 @@ func (a admin) call(ctx context.Context, method, path string, body any) (reply [
 		return nil, nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
+	a.cred.sign(req)
 	resp, err := a.http.Do(req)
 	if err != nil {
 		return nil, nil, err
@@ -122,7 +135,11 @@ func (a admin) call(ctx context.Context, method, path string, body any) (reply [
 
 // get leaves into as it is if the reply is empty, as that of a policy which is not set.
 func (a admin) get(ctx context.Context, path string, into any) error {
-	reply, _, err := a.call(ctx, http.MethodGet, path, nil)
+	return a.exchange(ctx, http.MethodGet, path, nil, into)
+}
+
+func (a admin) exchange(ctx context.Context, method, path string, body, into any) error {
+	reply, _, err := a.call(ctx, method, path, body)
 	if err != nil || len(reply) == 0 {
 		return err
 	}

@@ -1,12 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -17,36 +16,43 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"sluice/httpapi"
 	"sluice/internal/config"
 )
 
-const (
-	defaultAdminURL = "http://127.0.0.1:8080"
-	maxStatusBytes  = 16 << 20
-)
+const defaultAdminURL = "http://127.0.0.1:8080"
 
 // client holds the flags that every client command has.
 type client struct {
 	adminURL string
 	timeout  time.Duration
 	json     bool
+	login    login
+	listener string
 
-	progress progress // set when a command starts
+	environ []string
+	// These are set when a command starts.
+	stdin    io.Reader
+	stderr   io.Writer
+	progress progress
+
+	loaded *credentials
+	warned bool // that they go unencrypted
 }
 
 func newClient(environ []string) *client {
-	c := &client{adminURL: defaultAdminURL, timeout: 30 * time.Second}
-	for _, variable := range environ {
-		if value, ok := strings.CutPrefix(variable, config.EnvName("admin-url")+"="); ok && value != "" {
-			c.adminURL = value
-		}
-	}
+	c := &client{timeout: 30 * time.Second, environ: environ}
+	c.adminURL = cmp.Or(c.env("admin-url"), defaultAdminURL)
 	return c
+}
+
+// begin runs before every command.
+func (c *client) begin(cmd *cobra.Command, _ []string) {
+	c.stdin, c.stderr = cmd.InOrStdin(), cmd.ErrOrStderr()
 }
 
 func (c *client) bindAdminURL(flags *pflag.FlagSet) {
 	flags.StringVar(&c.adminURL, "admin-url", c.adminURL, "the HTTP address of any node; also SLUICE_ADMIN_URL")
+	c.bindLogin(flags)
 }
 
 func (c *client) bind(flags *pflag.FlagSet) {
@@ -62,60 +68,9 @@ func (c *client) nodeURL() (*url.URL, error) {
 	}
 	u, err := url.Parse(base)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, config.Errorf("admin-url", "%q is not a URL such as %s", c.adminURL, defaultAdminURL)
+		return nil, config.Errorf("admin-url", "it is not a URL such as %s", defaultAdminURL) // which may hold a password
 	}
 	return u, nil
-}
-
-func (c *client) status(ctx context.Context) (status httpapi.Status, err error) {
-	u, err := c.nodeURL()
-	if err != nil {
-		return status, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.JoinPath(httpapi.StatusPath).String(), nil)
-	if err != nil {
-		return status, err
-	}
-	req.Close = true
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return status, fmt.Errorf("no node answers at %s (%w); start one with sluice standalone, or give a node's HTTP address as --admin-url",
-			u.Redacted(), errors.Unwrap(err))
-	}
-	defer func() { _ = resp.Body.Close() }() // only read
-
-	var body struct {
-		httpapi.Status
-		httpapi.Problem
-	}
-	err = json.NewDecoder(io.LimitReader(resp.Body, maxStatusBytes)).Decode(&body)
-	switch {
-	case err == nil && resp.StatusCode == http.StatusOK && body.ClusterID != "":
-		return body.Status, nil
-	case err == nil && resp.StatusCode == http.StatusServiceUnavailable && body.Error != "":
-		return status, fmt.Errorf("the node at %s is not ready (%s); try again, or give another node's --admin-url", u.Redacted(), body.Error)
-	}
-	return status, fmt.Errorf("%s is not a Sluice node (it answered %s, with no cluster status); check --admin-url", u.Redacted(), resp.Status)
-}
-
-// bootstrap finds the cluster's Kafka addresses.
-func (c *client) bootstrap(ctx context.Context) ([]string, error) {
-	status, err := c.status(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var addrs []string
-	for _, g := range status.Gateways {
-		if g.KafkaAddr != "" {
-			addrs = append(addrs, g.KafkaAddr)
-		}
-	}
-	if len(addrs) == 0 {
-		return nil, fmt.Errorf("cluster %s has no live gateway with a Kafka listener; start a node with the gateway role and --kafka-addr", status.Cluster)
-	}
-	return addrs, nil
 }
 
 // cluster is a connection for administration.
@@ -123,18 +78,16 @@ type cluster struct {
 	*kadm.Client
 	kafka   *kgo.Client
 	options []kgo.Opt // what a producer or a consumer starts from
+	home    string    // the namespace that Kafka's protocol reaches
 }
 
 // withCluster runs f, within --timeout, on a connection that lasts as long.
 func (c *client) withCluster(ctx context.Context, f func(context.Context, cluster) error) error {
-	addrs, err := c.bootstrap(ctx)
+	route, err := c.findKafka(ctx)
 	if err != nil {
 		return err
 	}
-	options := []kgo.Opt{
-		kgo.SeedBrokers(addrs...), kgo.ClientID("sluice"), kgo.DisableClientMetrics(),
-		kgo.MetadataMinAge(100 * time.Millisecond), // a slot moves in about a second
-	}
+	options := append(route.login, kgo.ClientID("sluice"), kgo.MetadataMinAge(100*time.Millisecond)) // a slot moves in about a second
 	kafka, err := kgo.NewClient(options...)
 	if err != nil {
 		return err
@@ -142,9 +95,9 @@ func (c *client) withCluster(ctx context.Context, f func(context.Context, cluste
 	defer kafka.Close()
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	err = f(ctx, cluster{kadm.NewClient(kafka), kafka, options})
+	err = f(ctx, cluster{kadm.NewClient(kafka), kafka, options, route.home})
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("no answer within %s from Kafka's port at %s; see sluice status", config.FormatDuration(c.timeout), strings.Join(addrs, ", "))
+		return fmt.Errorf("no answer within %s from Kafka's port at %s; see sluice status", config.FormatDuration(c.timeout), strings.Join(route.addrs, ", "))
 	}
 	return err
 }
@@ -180,7 +133,16 @@ func (c *client) verb(use, short string, run func(ctx context.Context, k cluster
 // refusal prefers the server's own words to the stock text of Kafka's error code.
 func refusal(err error, message string) error {
 	if code, ok := errors.AsType[*kerr.Error](err); ok && message != "" {
-		return fmt.Errorf("%s (%s)", message, code.Message)
+		return &saidError{fmt.Sprintf("%s (%s)", message, code.Message), err}
 	}
 	return err
 }
+
+// saidError is an error in other words.
+type saidError struct {
+	text string
+	err  error
+}
+
+func (e *saidError) Error() string { return e.text }
+func (e *saidError) Unwrap() error { return e.err }

@@ -25,6 +25,7 @@ func TestClientCommands(t *testing.T) {
 		"a group with members is protected": testActiveGroup,
 		"a group of the consumer protocol":  testConsumerProtocolGroup,
 		"bench finds the cluster":           testBench,
+		"rules that nothing enforces":       testUnenforcedRules,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -34,6 +34,7 @@ func (c *client) namespacesCommand() *cobra.Command {
 		cmd.AddCommand(c.policyCommands(p, namespaceLevel)...)
 	}
 	cmd.AddCommand(c.offloadThresholdCommands()...)
+	cmd.AddCommand(c.permissionCommands(namespaceLevel)...)
 	return cmd
 }
 

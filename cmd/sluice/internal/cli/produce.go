@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"sluice/internal/config"
@@ -24,6 +25,8 @@ const (
 	batchOverhead = 84
 	// minBatchBytes is the least limit that the client library takes.
 	minBatchBytes = 512
+	// assumedBatchBytes is for a principal that may write a topic but not read its settings.
+	assumedBatchBytes = 1 << 20
 )
 
 type producer struct {
@@ -74,6 +77,9 @@ func (p *producer) run(cmd *cobra.Command, args []string) error {
 
 func batchLimit(ctx context.Context, k cluster, t topic) (int, error) {
 	configs, err := k.configs(ctx, t)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return assumedBatchBytes, nil
+	}
 	if err != nil {
 		return 0, err
 	}

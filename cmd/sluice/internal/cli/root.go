@@ -52,6 +52,7 @@ func newRoot(environ []string) *cobra.Command {
 	root.AddGroup(&cobra.Group{ID: "node", Title: "Run a node:"}, &cobra.Group{ID: "client", Title: "Use a cluster:"})
 
 	c := newClient(environ)
+	root.PersistentPreRun = c.begin
 	for _, cmd := range []*cobra.Command{
 		serverCommand("standalone", "Run every role in one process", node.Standalone, environ),
 		serverCommand("serve", "Run one node of a cluster", node.Serve, environ),
@@ -62,6 +63,7 @@ func newRoot(environ []string) *cobra.Command {
 	for _, cmd := range []*cobra.Command{
 		c.produceCommand(), c.consumeCommand(), c.topicsCommand(), c.groupsCommand(),
 		c.subscriptionsCommand(), c.tenantsCommand(), c.namespacesCommand(), c.ledgersCommand(), c.bookiesCommand(), c.membersCommand(), c.statusCommand(),
+		c.usersCommand(), c.aclsCommand(),
 	} {
 		cmd.GroupID = "client"
 		c.bind(cmd.PersistentFlags())

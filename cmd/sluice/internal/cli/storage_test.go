@@ -247,7 +247,7 @@ func TestWaitShowsProgressAndEndsAsTheTaskDoes(t *testing.T) {
 		}))
 		var s screen
 		topic, _ := catalog.ParseAddress("t")
-		_, err := task{"offload", "Offload"}.await(t.Context(), admin{server.URL, time.Minute, server.Client()}, topic, newProgress(&s))
+		_, err := task{"offload", "Offload"}.await(t.Context(), admin{base: server.URL, timeout: time.Minute, http: server.Client()}, topic, newProgress(&s))
 		server.Close()
 		if !strings.Contains(fmt.Sprint(err), want) || s.String() != "\r\x1b[KOffload is running: 1.0 MiB of 4.0 MiB (25%)\r\x1b[K" {
 			t.Errorf("ending in %s: got %v and %q", last, err, s.String())

@@ -19,28 +19,28 @@ import (
 
 const (
 	defaultNamespace = "public/default"
-	kafkaReach       = ".\n\nIt speaks Kafka's protocol, so it reaches the persistent topics of " + defaultNamespace +
-		"\nwhose names Kafka allows, whichever protocol wrote them."
+	kafkaReach       = ".\n\nIt speaks Kafka's protocol, so it reaches the persistent topics of your home" +
+		"\n(" + defaultNamespace + " unless you have another) whose names Kafka allows,\nwhichever protocol wrote them."
 	// everyPartition stands for a --partition that was left out.
 	everyPartition = -1
 	askPause       = 100 * time.Millisecond
 )
 
 // topicName takes Kafka's name for a topic, or Pulsar's longer ones.
-func topicName(arg string) (string, error) {
-	name := strings.TrimPrefix(strings.TrimPrefix(arg, "persistent://"), defaultNamespace+"/")
+func topicName(home, arg string) (string, error) {
+	name := strings.TrimPrefix(strings.TrimPrefix(arg, "persistent://"), home+"/")
 	switch {
 	case name == "":
 		return "", errors.New("the topic's name is empty")
 	case strings.Contains(name, "/"):
-		return "", fmt.Errorf("this speaks Kafka's protocol, which reaches only the persistent topics of %s; use a Pulsar client for %q", defaultNamespace, arg)
+		return "", fmt.Errorf("this speaks Kafka's protocol, which reaches only the persistent topics of %s; use a Pulsar client for %q", home, arg)
 	}
 	return name, nil
 }
 
 // inKafka reports whether Kafka's protocol reaches a topic by that name.
-func inKafka(arg string) bool {
-	name, err := topicName(arg)
+func inKafka(home, arg string) bool {
+	name, err := topicName(home, arg)
 	return err == nil && catalog.CheckKafkaName(name) == nil
 }
 
@@ -53,7 +53,7 @@ type topic struct {
 
 // topic looks a topic up and, with create, asks for it to be made if it is missing.
 func (k cluster) topic(ctx context.Context, arg string, create bool) (topic, error) {
-	name, err := topicName(arg)
+	name, err := topicName(k.home, arg)
 	if err != nil {
 		return topic{}, err
 	}

@@ -28,6 +28,7 @@ func (c *client) topicsCommand() *cobra.Command {
 		c.topicVerb("unload TOPIC", "Make a topic's Pulsar clients connect again", unloadTopic))
 	cmd.AddCommand(c.subscriptionCommandsOfTopics()...)
 	cmd.AddCommand(c.taskCommands()...)
+	cmd.AddCommand(c.permissionCommands(topicLevel)...)
 	for _, p := range policies() {
 		for _, verb := range c.policyCommands(p, topicLevel) {
 			if verb.Name() == "set-retention" {

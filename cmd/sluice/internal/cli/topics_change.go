@@ -50,12 +50,16 @@ func (c *client) createTopicCommand(partitioned bool) *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		if inKafka(args[0]) && (partitioned || partitions > 0 || len(pairs) > 0 || !strings.Contains(args[0], "/")) {
+		who, err := c.identity(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if inKafka(who.Home, args[0]) && (partitioned || partitions > 0 || len(pairs) > 0 || !strings.Contains(args[0], "/")) {
 			return c.withKafka(ctx, func(ctx context.Context, k cluster) (report, error) {
 				return k.create(ctx, args[0], partitions, settings)
 			})
 		}
-		t, err := catalog.ParseAddress(args[0])
+		t, err := catalog.ParseAddress(topicAt(who.Home, args[0]))
 		switch {
 		case err != nil:
 			return nil, err
@@ -72,7 +76,7 @@ func (c *client) createTopicCommand(partitioned bool) *cobra.Command {
 }
 
 func (k cluster) create(ctx context.Context, arg string, partitions int32, settings map[string]*string) (report, error) {
-	name, err := topicName(arg)
+	name, err := topicName(k.home, arg)
 	if err != nil {
 		return nil, err
 	}
@@ -157,10 +161,14 @@ func (c *client) setRetentionCommand() *cobra.Command {
 	var r retention
 	var cmd *cobra.Command
 	cmd = c.command("set-retention TOPIC", "Set how long and how much is kept", func(ctx context.Context, args []string) (report, error) {
-		if inKafka(args[0]) {
+		who, err := c.identity(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if inKafka(who.Home, args[0]) {
 			return c.alterTopic(ctx, args[0], r.changes(cmd.Flags()))
 		}
-		t, errName := catalog.ParseAddress(args[0])
+		t, errName := catalog.ParseAddress(topicAt(who.Home, args[0]))
 		body, errFlags := r.body(cmd.Flags())
 		if err := cmp.Or(errName, errFlags); err != nil {
 			return nil, err

@@ -64,7 +64,7 @@ func (c *client) storageCommand() *cobra.Command {
 			return nil, errors.New("give either a topic or --namespace")
 		}
 		if len(names) == 0 {
-			ns, err := parseNamespace(namespace)
+			ns, err := parseNamespace(append(namespace, a.who.Home))
 			if err != nil {
 				return nil, err
 			}
@@ -79,7 +79,7 @@ func (c *client) storageCommand() *cobra.Command {
 		}
 		return a.storage(ctx, names, false, p, c.progress)
 	})
-	cmd.Flags().Func("namespace", "with no topic, the `TENANT/NAMESPACE` whose topics are shown (default "+defaultNamespace+")", func(text string) error {
+	cmd.Flags().Func("namespace", "with no topic, the `TENANT/NAMESPACE` whose topics are shown (default your home)", func(text string) error {
 		namespace = []string{text}
 		return nil
 	})
