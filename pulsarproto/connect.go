@@ -54,6 +54,7 @@ func (s *session) connect(cmd *wire.Connect) error {
 		authRefresh:   cmd.FeatureFlags.SupportsAuthRefresh,
 	}
 	s.principal.Store(p)
+	s.origin.LoggedIn()
 	s.out.put(&wire.Connected{
 		ServerVersion:   s.server.version,
 		ProtocolVersion: s.client.protocol,

@@ -3,6 +3,8 @@ package pulsarproto
 import (
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
+	"net"
 	"net/netip"
 	"strings"
 	"testing"
@@ -91,6 +93,20 @@ func TestClientThatDoesNotLogInInTimeIsToldSo(t *testing.T) {
 	slow.write(frame(withToken(strings.Repeat("x", 2*readBufferBytes), false), nil)[:readBufferBytes+100])
 	silent.expelled("did not log in within 50ms")
 	slow.expelled("did not log in within 50ms")
+}
+
+func TestClientThatHasNotLoggedInGivesWayToANewcomer(t *testing.T) {
+	r := newSecured(t, nil)
+	l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	r.OK(err)
+	small, served := New(Config{Gateway: r.Gateway, MaxConnections: 2}), make(chan error)
+	go func() { served <- small.Serve(l) }()
+	defer func() { r.OK(errors.Join(small.Close(), <-served)) }()
+	r.addr = l.Addr().String()
+	first, stranger := r.as("alice"), r.dial()
+	r.as("alice")
+	stranger.hungUp()
+	first.quiet()
 }
 
 // skipChallenges answers each with a token, and returns the first other command.

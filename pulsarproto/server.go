@@ -142,7 +142,7 @@ func New(cfg Config) *Server {
 		messageMemory: budget.New(cfg.RequestMemory / 8 * 3),
 	}
 	s.acceptor = accept.New(accept.Config{
-		Protocol: "Pulsar", Limit: cfg.MaxConnections, Logger: cfg.Logger,
+		Protocol: "Pulsar", Limit: cfg.MaxConnections, MustLogIn: s.auth.Enforced(), Logger: cfg.Logger,
 		Serve:   func(conn net.Conn, origin accept.Origin) { newSession(s, conn, origin).run() },
 		Refused: func() { s.metrics.dropped.WithLabelValues("limit").Inc() },
 	})
