@@ -68,6 +68,7 @@ type Config struct {
 	Auth func() *auth.Authority
 	// Enforce makes callers prove who they are, so that only the probes answer until there is an authority.
 	Enforce   bool
+	Proxy     *Proxy // nil on a node
 	Metrics   prometheus.Gatherer
 	Profiling bool
 	Logger    *slog.Logger // may be nil
@@ -144,6 +145,9 @@ func (s *Server) routes() []route {
 		{"/admin/", anyone, pulsar},
 		{"/lookup/", anyone, pulsar},
 		{"/api/v1/", anyone, pulsar},
+	}
+	if s.cfg.Proxy != nil {
+		return s.proxyRoutes(all)
 	}
 	if s.cfg.Metadata != nil {
 		m := members{s.cfg.Metadata, s.audit}

@@ -105,8 +105,8 @@ func (s *session) gatewayFacts() []config {
 	}
 
 	topics, self := s.server.gateway.Catalog(), s.server.gateway.Slots().Self()
-	addInt("broker.id", int64(self.Node), "The gateway's node id.")
-	addInt("node.id", int64(self.Node), "The gateway's node id.")
+	addInt("broker.id", int64(s.idOf(self.Node)), "The gateway's node id.")
+	addInt("node.id", int64(s.idOf(self.Node)), "The gateway's node id.")
 	add("advertised.listeners", kmsg.ConfigTypeList, s.securityProtocol(self)+"://"+s.addressOf(self), "Where clients are told to connect.")
 	add("log.dirs", kmsg.ConfigTypeList, logDir, "Stands for the bookies. A gateway has no disk.")
 	add("auto.create.topics.enable", kmsg.ConfigTypeBoolean, strconv.FormatBool(topics.Inherited(s.namespace).AutoCreate.Allowed), "Whether asking for a topic makes it.")

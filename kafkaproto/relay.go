@@ -25,6 +25,9 @@ func (h hurry) lower() {
 	}
 }
 
+// LogDir is the one directory that DescribeLogDirs shows.
+const LogDir = logDir
+
 // PrefixBytes is how much of a frame Identify needs.
 const PrefixBytes = sizeBytes + keyBytes
 

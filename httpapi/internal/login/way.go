@@ -27,7 +27,7 @@ func (w Way) Proxied() bool { return w.proxy != nil }
 // Listener is how the client reaches a gateway.
 func (w Way) Listener(g metadata.Gateway) metadata.Listener {
 	if w.proxy != nil {
-		return metadata.Listener{HTTP: w.proxy.Addr, TLS: w.proxy.TLS}
+		return metadata.Listener{Kafka: w.proxy.Kafka, Pulsar: w.proxy.Pulsar, HTTP: w.proxy.Addr, TLS: w.proxy.TLS}
 	}
 	return g.Listener(w.listener)
 }

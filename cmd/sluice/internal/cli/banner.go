@@ -11,7 +11,11 @@ import (
 // banner says where a node that has started listens, and what to try.
 func banner(info node.Info) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "Sluice %s: node %d of cluster %s (%s)\n", node.Version(), info.Node, info.Cluster, strings.Join(info.Roles, ", "))
+	if info.Node == 0 {
+		fmt.Fprintf(&b, "Sluice %s: a proxy of cluster %s\n", node.Version(), info.Cluster)
+	} else {
+		fmt.Fprintf(&b, "Sluice %s: node %d of cluster %s (%s)\n", node.Version(), info.Node, info.Cluster, strings.Join(info.Roles, ", "))
+	}
 	line := func(label, value string) {
 		if value != "" {
 			fmt.Fprintf(&b, "  %-6s %s\n", label, value)

@@ -56,6 +56,7 @@ func newRoot(environ []string) *cobra.Command {
 	for _, cmd := range []*cobra.Command{
 		serverCommand("standalone", "Run every role in one process", node.Standalone, environ),
 		serverCommand("serve", "Run one node of a cluster", node.Serve, environ),
+		serverCommand("proxy", "Run one address in front of a cluster", node.Proxy, environ),
 	} {
 		cmd.GroupID = "node"
 		root.AddCommand(cmd)

@@ -27,6 +27,9 @@ func (s *Settings) behindProxy() bool { return s.hasPeers() && s.has(roleGateway
 // check tests the settings against one another, fills in those that follow from
 // others, and drops those of the roles that the node lacks.
 func (s *Settings) check() error {
+	if s.proxy {
+		return s.checkProxy()
+	}
 	for _, step := range []func() error{
 		s.checkRoles, s.checkIdentity, s.checkEtcd, s.checkQuorum, s.checkAddrs, s.checkListeners, s.access.check, s.checkTrust,
 		s.disk.check, s.balance.check, s.checkTiers,

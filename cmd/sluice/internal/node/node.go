@@ -91,6 +91,9 @@ func Start(ctx context.Context, settings *Settings, logger *slog.Logger) (*Node,
 
 func (n *Node) start(ctx context.Context) error {
 	s := n.settings
+	if s.proxy {
+		return n.startProxy(ctx)
+	}
 	if err := n.openBucket(); err != nil {
 		return err
 	}
@@ -127,6 +130,7 @@ func (n *Node) start(ctx context.Context) error {
 		{"opening the peer port", n.startPeer},
 		{"joining the gateways", n.startGateway},
 		{"opening the clients' ports", n.startFrontends},
+		{"opening to proxies", n.startRelay},
 	} {
 		n.phase.Store(new("starting: " + step.doing))
 		began := time.Now()

@@ -28,6 +28,7 @@ const (
 type Settings struct {
 	flags      *pflag.FlagSet
 	standalone bool
+	proxy      bool
 
 	roles   []string
 	cluster string
