@@ -5,6 +5,8 @@ type Rate struct {
 	Bytes    int64 `json:"bytes,omitempty"`
 	Messages int64 `json:"messages,omitempty"`
 	Seconds  int64 `json:"seconds,omitempty"` // the period; zero is one
+	// Relative adds what the partition lately took in to a partition's or a subscription's rate out.
+	Relative bool `json:"relative,omitempty"`
 }
 
 // Quota limits a tenant, a namespace or a topic as a whole, over every gateway.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"sluice/metadata"
 )
@@ -75,6 +76,9 @@ func (a *Authority) decideByRole(p *Principal, op Operation, r Resource) (verdic
 	}
 	ns, ok := a.cfg.Catalog.Namespace(r.Namespace)
 	if !ok || r.Kind == TenantKind {
+		return denied, 0, nil
+	}
+	if prefixed := ns.Policies.PrefixedSubscriptions; r.Kind == SubscriptionKind && prefixed != nil && *prefixed && !strings.HasPrefix(r.Name, p.Name) {
 		return denied, 0, nil
 	}
 	return undecided, ns.Created, nil

@@ -40,10 +40,11 @@ type Config struct {
 
 // Catalog is one gateway's view of the topics, and the way to change them.
 type Catalog struct {
-	cfg    Config
-	view   *metadata.View
-	limits limits
-	turns  sync.Map // see takeTurn
+	cfg     Config
+	view    *metadata.View
+	remotes *metadata.Shelf[Remote]
+	limits  limits
+	turns   sync.Map // see takeTurn
 
 	// These two are written under mu, and spare a reader that.
 	hasQuotas     atomic.Bool
@@ -93,11 +94,18 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	if c.view, err = cfg.Store.WatchCatalog(ctx, c.apply); err != nil {
 		return nil, fmt.Errorf("load the catalog: %w", err)
 	}
+	if c.remotes, err = metadata.OpenShelf[Remote](ctx, cfg.Store, "clusters", nil); err != nil {
+		c.view.Close()
+		return nil, err
+	}
 	return c, nil
 }
 
 // Close stops following changes, and waits for any subscriber that is running.
-func (c *Catalog) Close() { c.view.Close() }
+func (c *Catalog) Close() {
+	c.view.Close()
+	c.remotes.Close()
+}
 
 // Sync returns once the view has all that was committed before the call.
 // Concurrent callers share one read.

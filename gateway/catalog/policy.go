@@ -201,7 +201,7 @@ func checkPolicies(o metadata.Policies) error {
 			ErrInvalidPolicy, maxPartitions, o.AutoCreate.Partitions)
 	}
 	return cmp.Or(checkQuota(o.BacklogBytes), checkQuota(o.BacklogAgeMs), checkClass(o.HotClass), checkClass(o.WarmClass),
-		checkCompaction(o), checkPlacement(o), checkClients(o), checkPersistence(o.Persistence), checkRates(o))
+		checkCompaction(o), checkPlacement(o), checkClients(o), checkPersistence(o.Persistence))
 }
 
 func checkTopicPolicies(o metadata.Policies) error {
@@ -211,8 +211,8 @@ func checkTopicPolicies(o metadata.Policies) error {
 	if o.GatewayLabel != nil {
 		return fmt.Errorf("%w: a namespace is pinned to gateways, not a topic", ErrInvalidPolicy)
 	}
-	if o.ResourceGroup != nil || o.PrefixedSubscriptions != nil {
-		return fmt.Errorf("%w: a resource group, and the mode of authorizing subscriptions, are set on a namespace, not a topic", ErrInvalidPolicy)
+	if o.PrefixedSubscriptions != nil {
+		return fmt.Errorf("%w: the mode of authorizing subscriptions is set on a namespace, not a topic", ErrInvalidPolicy)
 	}
 	return cmp.Or(checkPolicies(o), checkQuotas(o, false))
 }

@@ -33,9 +33,9 @@ func (c Clients) with(o metadata.Policies) Clients {
 }
 
 func checkClients(o metadata.Policies) error {
-	if r := o.SubscribeRate; r != nil && (r.Count < 0 || r.Count > math.MaxInt32 || r.Seconds < 1 || r.Seconds > maxPeriodSeconds) {
+	if r := o.SubscribeRate; r != nil && (r.Count < 0 || r.Count > math.MaxInt32 || r.Seconds < 1 || r.Seconds > maxRateSeconds) {
 		return fmt.Errorf("%w: a consumer may subscribe 0 to %d times in 1 to %d seconds, not %d times in %d",
-			ErrInvalidPolicy, math.MaxInt32, maxPeriodSeconds, r.Count, r.Seconds)
+			ErrInvalidPolicy, math.MaxInt32, maxRateSeconds, r.Count, r.Seconds)
 	}
 	if d := o.DelayedDelivery; d != nil && (d.MaxDelayMs < 0 || d.TickMs < 0) {
 		return fmt.Errorf("%w: neither the longest delay nor its tick can be negative", ErrInvalidPolicy)

@@ -37,6 +37,9 @@ const (
 	methodMoveShare
 	methodDeleteShare
 	methodShareProgress
+	methodPeekBack
+	methodTally
+	methodBytesFrom
 )
 
 type method struct {
@@ -75,6 +78,10 @@ func methods() map[rpc.Method]method {
 		methodMoveShare:     {run: (*job).moveShare, stored: true},
 		methodDeleteShare:   {run: (*job).deleteShare, stored: true},
 		methodShareProgress: {run: (*job).shareProgress, stored: true},
+
+		methodPeekBack:  {run: (*job).peekBack, stored: true},
+		methodTally:     {run: (*job).tally, stored: true},
+		methodBytesFrom: {run: (*job).bytesFrom, stored: true},
 	}
 }
 

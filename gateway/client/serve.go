@@ -51,6 +51,8 @@ type reply struct {
 	Ledgers  []Ledger         `json:"ledgers,omitempty"`
 	Usage    managedlog.Usage `json:"usage,omitzero"`
 	Task     gateway.Task     `json:"task,omitzero"`
+	Tally    topic.Tally      `json:"tally,omitzero"`
+	Bytes    int64            `json:"bytes,omitempty"`
 }
 
 // job is a call on the partition's owner.

@@ -105,6 +105,7 @@ type Quotas struct {
 	groups  *metadata.Shelf[ResourceGroup]
 	clients *metadata.Shelf[ClientQuota]
 	index   clientIndex
+	intake  intake
 
 	delayed *prometheus.CounterVec
 	refused *prometheus.CounterVec

@@ -60,16 +60,17 @@ func (q *Quotas) limitsOn(u *Use, found []limit) []limit {
 		found = append(found, limit{topicScope(t), d.of(own.In, own.Out)})
 	}
 	if rate := d.of(t.Policy.Rates.In, t.Policy.Rates.Out); limits(rate) {
-		found = append(found, limit{scope{Level: ofPartition, Topic: t.ID, partition: u.Partition}, rate})
+		found = append(found, limit{scope{Level: ofPartition, Topic: t.ID, partition: u.Partition}, q.intake.raise(rate, u)})
 	}
 	if rate := t.Policy.Rates.Subscription; u.Subscription != "" && limits(rate) {
-		found = append(found, limit{scope{Level: ofSubscription, Topic: t.ID, partition: u.Partition, Name: u.Subscription}, rate})
+		found = append(found, limit{scope{Level: ofSubscription, Topic: t.ID, partition: u.Partition, Name: u.Subscription}, q.intake.raise(rate, u)})
 	}
 	return found
 }
 
 // Charge counts traffic that has passed, and returns how long the next must wait.
 func (q *Quotas) Charge(u Use, used Amount) (wait time.Duration) {
+	q.intake.note(&u, used)
 	var room [4]limit
 	found := q.limitsOn(&u, room[:0])
 	if len(found) == 0 {

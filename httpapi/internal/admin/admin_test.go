@@ -60,13 +60,13 @@ func TestRequestsThatCannotBeServedSayWhy(t *testing.T) {
 	n := start(t)
 	n.run(
 		step{"PUT " + orders, "", 204, ""},
-		step{"GET " + orders + "/publishRate", "", 501, "does not serve GET /admin/v2/persistent/public/default/orders/publishRate"},
-		step{"POST " + public + "/maxProducersPerTopic", "3", 501, "does not serve"},
+		step{"GET " + orders + "/entryFilters", "", 501, "does not serve GET /admin/v2/persistent/public/default/orders/entryFilters"},
+		step{"POST " + public + "/deduplicationSnapshotInterval", "3", 501, "does not serve"},
 		step{"PATCH " + orders, "", 501, "does not serve PATCH"},
 		step{"GET /admin/v3/functions/public/default", "", 501, "does not serve"},
 		step{"GET schemas/public/default/orders/schema", "", 501, "does not serve"},
-		step{"GET brokers/configuration", "", 501, "does not serve"},
-		step{"PUT clusters/west", "{}", 501, "does not serve"},
+		step{"GET brokers/internal-configuration", "", 501, "does not serve"},
+		step{"POST clusters/west/peers", "[]", 501, "does not serve"},
 		step{"GET " + orders + "/retention?isGlobal=true", "", 501, "geo-replication"},
 		step{"PUT " + orders + "/subscription/s?replicated=true", "", 501, "geo-replication"},
 		step{"DELETE " + orders + "?force=yes", "", 412, "must be true or false"},

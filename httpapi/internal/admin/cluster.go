@@ -5,10 +5,6 @@ import (
 	"net/http"
 )
 
-func (r *request) listClusters(context.Context) (any, error) {
-	return []string{r.gateway.Cluster().Name}, nil
-}
-
 func (r *request) checkClusterInPath() error {
 	if name, ok := r.path["cluster"]; ok && name != r.gateway.Cluster().Name {
 		return refuse(http.StatusNotFound, "no such cluster: %s; this one is %s", name, r.gateway.Cluster().Name)
@@ -20,7 +16,7 @@ func (r *request) checkClusterInPath() error {
 func (r *request) checkClusters(names []string) error {
 	for _, name := range names {
 		if this := r.gateway.Cluster().Name; name != this {
-			return invalid("no such cluster: %s; this one is %s, and Sluice does not replicate to others", name, this)
+			return invalid("%.256s is not this cluster, %s, and Sluice does not replicate to others", name, this)
 		}
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/client"
+	"sluice/gateway/quota"
 	"sluice/gateway/subscription"
 )
 
@@ -55,14 +56,14 @@ func statusOf(err error) int {
 		return http.StatusUnauthorized
 	case is(auth.ErrDenied):
 		return http.StatusForbidden
-	case is(auth.ErrNotFound, catalog.ErrNotFound, catalog.ErrNoNamespace, catalog.ErrNoTenant, subscription.ErrNotFound, client.ErrNoMessage):
+	case is(auth.ErrNotFound, quota.ErrNotFound, catalog.ErrNoCluster, catalog.ErrNotFound, catalog.ErrNoNamespace, catalog.ErrNoTenant, subscription.ErrNotFound, client.ErrNoMessage):
 		return http.StatusNotFound
 	case is(client.ErrVolatile):
 		return http.StatusMethodNotAllowed
 	case is(catalog.ErrExists, catalog.ErrNotEmpty, subscription.ErrExists, gateway.ErrUnderWay):
 		return http.StatusConflict
 	case is(auth.ErrInvalid, catalog.ErrInvalidName, catalog.ErrInvalidPartitions, catalog.ErrInvalidPolicy, catalog.ErrLimit, catalog.ErrReserved,
-		subscription.ErrBusy, subscription.ErrLimit, subscription.ErrInvalid, client.ErrInvalid, gateway.ErrNoBucket):
+		subscription.ErrBusy, subscription.ErrLimit, subscription.ErrInvalid, client.ErrInvalid, gateway.ErrNoBucket, catalog.ErrQuota, quota.ErrInUse):
 		return http.StatusPreconditionFailed
 	case is(auth.ErrUnavailable, client.ErrUnavailable, context.DeadlineExceeded, context.Canceled):
 		return http.StatusServiceUnavailable

@@ -24,8 +24,13 @@ func (r *request) getNamespace(context.Context) (any, error) {
 	v := view{own: ns.Policies, inForce: r.catalog.Inherited(ns.Name)}
 	for _, p := range policies() {
 		if value := p.show(v); value != nil && p.field != "" {
-			whole[p.field] = value
+			if whole[p.field] = value; p.byCluster {
+				whole[p.field] = map[string]any{r.gateway.Cluster().Name: value}
+			}
 		}
+	}
+	if group := ns.Policies.ResourceGroup; group != nil {
+		whole["resource_group_name"] = *group
 	}
 	return whole, err
 }
@@ -35,7 +40,7 @@ func (r *request) createNamespace(ctx context.Context) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(r.checkClusters(clusters), r.checkTiers(metadata.Policies{}, ns.Policies)); err != nil {
+	if err := cmp.Or(r.checkClusters(clusters), r.checkChange(ctx, metadata.Policies{}, ns.Policies)); err != nil {
 		return nil, err
 	}
 	rules, err := r.initialRules()
@@ -56,11 +61,11 @@ func parseNamespace(body []byte) (ns metadata.NamespaceRecord, clusters []string
 		"properties":           &ns.Properties,
 		"replication_clusters": &clusters,
 		"allowed_clusters":     &allowed,
+		"resource_group_name":  &ns.Policies.ResourceGroup,
 
 		"bundles":                       defaults{`{"boundaries":["0x00000000","0xffffffff"],"numBundles":1}`},
 		"is_allow_auto_update_schema":   defaults{`true`},
 		"schema_compatibility_strategy": defaults{`"UNDEFINED"`},
-		"subscription_auth_mode":        defaults{`"None"`},
 
 		"schema_auto_update_compatibility_strategy": defaults{`"Full"`},
 
@@ -76,6 +81,16 @@ func parseNamespace(body []byte) (ns metadata.NamespaceRecord, clusters []string
 	}
 	// The offload settings come twice, so what is not set must not undo what is.
 	for i, p := range all {
+		if p.byCluster {
+			var each map[string]json.RawMessage
+			if err := decode(values[i], &each); err != nil {
+				return ns, nil, fmt.Errorf("%s: %w", p.field, err)
+			}
+			values[i] = nil
+			for cluster, value := range each { // any but this one is refused
+				allowed, values[i] = append(allowed, cluster), value
+			}
+		}
 		if absent(values[i]) || string(values[i]) == p.unset {
 			continue
 		}
@@ -177,7 +192,7 @@ func (r *request) clearNamespaceBacklog(ctx context.Context) (any, error) {
 // eachInNamespace visits every partition of the namespace's topics, but those deleted meanwhile.
 func (r *request) eachInNamespace(ctx context.Context, visit func(context.Context, client.Ref) error) error {
 	ns, err := r.namespace()
-	if err != nil {
+	if err = cmp.Or(err, r.checkBundle()); err != nil {
 		return err
 	}
 	return fanOut(ctx, partitionsOf(r.catalog.List(ns.Name)...), func(ctx context.Context, ref client.Ref) error {

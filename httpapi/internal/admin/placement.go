@@ -54,11 +54,9 @@ func (r *request) checkLabel(old, next metadata.Policies) error {
 func (r *request) unloadBundle(ctx context.Context) (any, error) {
 	ns, err := r.namespace()
 	destination := strings.TrimPrefix(strings.TrimPrefix(r.query.Get("destinationBroker"), "http://"), "https://")
-	switch {
+	switch err := cmp.Or(err, r.checkBundle()); {
 	case err != nil:
 		return nil, err
-	case r.path["bundle"] != wholeBundle:
-		return nil, invalid("a namespace has one bundle, %s", wholeBundle)
 	case destination == "":
 		return r.unloadNamespace(ctx)
 	}

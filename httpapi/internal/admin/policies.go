@@ -28,6 +28,12 @@ type policy struct {
 	ours bool
 	// shared is a policy that bears on other tenants, and so is a superuser's to change.
 	shared bool
+	// allotted is a namespace's share of its tenant, and so is for the tenant's admins to change.
+	allotted bool
+	// byCluster is one that stands under the cluster's name among the whole policies.
+	byCluster bool
+	// none is what a namespace's route gives, if not "no content", for one that is not set.
+	none any
 	// unset is, if not null, what stands among the whole policies for one that is not set.
 	unset string
 
@@ -57,14 +63,9 @@ func policies() []policy {
 	type stored = metadata.Policies
 	return append([]policy{{
 		namespace: "messageTTL", topic: "messageTTL", field: "message_ttl_in_seconds",
-		show: func(v view) any { return v.when(v.own.MessageTTLMs != nil, roundUp(v.inForce.MessageTTL, time.Second)) },
-		set:  func(p *stored, data []byte) error { return setNumber(&p.MessageTTLMs, data, 1000) },
-		value: func(query url.Values, body []byte, remove bool) ([]byte, error) {
-			if query.Has("messageTTL") && !remove {
-				return []byte(query.Get("messageTTL")), nil
-			}
-			return body, nil
-		},
+		show:  func(v view) any { return v.when(v.own.MessageTTLMs != nil, roundUp(v.inForce.MessageTTL, time.Second)) },
+		set:   func(p *stored, data []byte) error { return setNumber(&p.MessageTTLMs, data, 1000) },
+		value: parameterOrBody("messageTTL"),
 	}, {
 		namespace: "retention", topic: "retention", field: "retention_policies",
 		show: showRetention, set: setRetention,
@@ -107,7 +108,7 @@ func policies() []policy {
 		namespace: "maxMessageSize", topic: "maxMessageSize",
 		show: func(v view) any { return v.when(v.own.MaxMessageBytes != nil, v.inForce.MaxMessageBytes) },
 		set:  func(p *stored, data []byte) error { return setNumber(&p.MaxMessageBytes, data, 1) },
-	}}, slices.Concat(tierPolicies(), placementPolicies())...)
+	}}, slices.Concat(tierPolicies(), placementPolicies(), clientPolicies(), ratePolicies())...)
 }
 
 // setNumber stores one of Java's ints, in units that are scale times finer.
@@ -154,6 +155,7 @@ func policyRoutes() (all []route) {
 			all = append(all, fresh("DELETE", namespace+p.remove, change, remove))
 		}
 		if path = topic + p.topic; p.topic != "" {
+			p.none = nil
 			get, set, remove = p.handlers(level{(*request).topicView, (*request).editTopicPolicies})
 			read, change = p.rights(onTopic)
 			all = append(all, fresh("GET", path+p.suffix, read, get), fresh("POST", path, change, set), fresh("DELETE", path, change, remove))
@@ -166,6 +168,9 @@ func (p policy) rights(on func(auth.Operation) right) (read, change right) {
 	if p.shared {
 		return on(auth.DescribeConfigs), superuser
 	}
+	if p.allotted {
+		return on(auth.DescribeConfigs), tenantAdmin
+	}
 	return on(auth.DescribeConfigs), on(auth.AlterConfigs)
 }
 
@@ -173,7 +178,11 @@ func (p policy) handlers(at level) (get, set, remove handler) {
 	get = func(r *request, ctx context.Context) (any, error) {
 		v, err := at.view(r, ctx)
 		v.applied = r.flag("applied")
-		return p.show(v), err
+		v.inForce.Persistence.Quorum = cmp.Or(v.inForce.Persistence.Quorum, r.gateway.Quorum())
+		if value := p.show(v); value != nil {
+			return value, err
+		}
+		return p.none, err
 	}
 	write := func(remove bool) handler {
 		return func(r *request, ctx context.Context) (_ any, err error) {
@@ -191,11 +200,21 @@ func (p policy) handlers(at level) (get, set, remove handler) {
 				if err := p.set(stored, value); err != nil {
 					return err
 				}
-				return cmp.Or(r.checkTiers(old, *stored), r.checkLabel(old, *stored))
+				return r.checkChange(ctx, old, *stored)
 			})
 		}
 	}
 	return get, write(false), write(true)
+}
+
+// checkChange refuses new policies that the caller may not have, or that the cluster cannot keep to.
+func (r *request) checkChange(ctx context.Context, old, next metadata.Policies) error {
+	inherited := r.catalog.Defaults()
+	if _, ok := r.path["topic"]; ok {
+		inherited = r.catalog.Inherited(r.namespaceName())
+	}
+	return cmp.Or(r.checkQuorum(ctx, old, next), r.checkResourceGroup(ctx, old, next),
+		r.checkBookies(old, next, inherited), r.checkTiers(old, next), r.checkLabel(old, next))
 }
 
 func (r *request) namespaceView(context.Context) (view, error) {

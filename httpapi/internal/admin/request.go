@@ -58,7 +58,8 @@ func (r *request) parse(segments map[string]string, query string) (err error) {
 		return refuse(http.StatusBadRequest, "the query: %v", err)
 	}
 	for _, name := range []string{
-		"force", "applied", "isGlobal", "replicated", "perPartition", "excludePublishers", "excludeConsumers", "excludeBucket", autoCreateParameter,
+		"force", "applied", "isGlobal", "replicated", "perPartition", "excludePublishers", "excludeConsumers", "excludeBucket",
+		"eachUser", "eachClientId", autoCreateParameter,
 	} {
 		if value := r.query.Get(name); value != "" && !r.flag(name) && !strings.EqualFold(value, "false") {
 			return invalid("%s is %q and must be true or false", name, value)

@@ -88,7 +88,8 @@ func (r *request) subscriptionDemands() []demand {
 	if name, ok := r.path["subscription"]; ok {
 		return []demand{{{auth.Read, auth.Subscription(ns, name)}}}
 	}
-	if slices.ContainsFunc(r.auth.Rules(ns), func(rule auth.Rule) bool {
+	record, _ := r.catalog.Namespace(ns)
+	if record.Policies.PrefixedSubscriptions != nil || slices.ContainsFunc(r.auth.Rules(ns), func(rule auth.Rule) bool {
 		return rule.Kind == auth.SubscriptionKind && !r.allows(auth.Read, auth.Subscription(ns, rule.Name))
 	}) {
 		return []demand{{{auth.Alter, auth.Namespace(ns)}}}

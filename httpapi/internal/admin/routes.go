@@ -53,7 +53,7 @@ func routes() []route {
 		local("GET", "/lookup/v2/topic/{domain}/{tenant}/{namespace}/{topic}", toLookUp, (*r).lookup),
 
 		local("GET", adminPath+"/clusters", anyPrincipal, (*r).listClusters),
-		local("GET", adminPath+"/clusters/{cluster}", anyPrincipal, (*r).getCluster),
+		local("GET", adminPath+"/clusters/{cluster}", anyPrincipal, (*r).getAnyCluster),
 		local("GET", adminPath+"/brokers", monitor, (*r).listBrokers),
 		local("GET", adminPath+"/brokers/health", monitor, (*r).health),
 		local("GET", adminPath+"/brokers/ready", monitor, (*r).health),
@@ -134,7 +134,8 @@ func routes() []route {
 		fresh("POST", subscriptionPath+"/expireMessages", toConsume, (*r).expireToPosition),
 		fresh("POST", subscriptionPath+"/expireMessages/{seconds}", toConsume, (*r).expireByAge),
 		fresh("GET", subscriptionPath+"/position/{count}", toConsume, (*r).peek),
-	}, userRoutes(), issuerRoutes(), ruleRoutes(), policyRoutes())
+	}, userRoutes(), issuerRoutes(), ruleRoutes(), policyRoutes(), quotaRoutes(), resourceGroupRoutes(),
+		dynamicRoutes(), clusterRoutes(), propertyRoutes(), backlogRoutes(), layoutRoutes())
 }
 
 // Routes lists every one, as METHOD PATH.

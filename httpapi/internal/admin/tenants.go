@@ -48,7 +48,7 @@ func (r *request) writeTenant(ctx context.Context, write func(context.Context, m
 	if err := (fields{"adminRoles": &t.AdminRoles, "allowedClusters": &t.AllowedClusters}).decode(r.body); err != nil {
 		return err
 	}
-	if err := r.checkClusters(t.AllowedClusters); err != nil {
+	if err := r.checkAllowedClusters(ctx, t.AllowedClusters); err != nil {
 		return err
 	}
 	return write(ctx, t)

@@ -175,28 +175,13 @@ func setClasses(p *metadata.Policies, data []byte) error {
 	return err
 }
 
-// checkTiers refuses a change that asks for a tier which the cluster lacks. It
-// would do nothing or, with a hot class, stop every write.
+// checkTiers refuses a change that asks for a bucket which the cluster lacks.
 func (r *request) checkTiers(old, next metadata.Policies) error {
 	for _, limit := range [][2]*int64{
 		{old.OffloadBytes, next.OffloadBytes}, {old.OffloadAfterMs, next.OffloadAfterMs}, {old.OffloadLagMs, next.OffloadLagMs},
 	} {
 		if changed(limit[0], limit[1]) && *limit[1] >= 0 && !r.gateway.HasBucket() {
 			return invalid("this cluster has nowhere to offload to; start its gateways with --offload-url")
-		}
-	}
-	for _, class := range [][2]*string{{old.HotClass, next.HotClass}, {old.WarmClass, next.WarmClass}} {
-		if !changed(class[0], class[1]) || *class[1] == "" {
-			continue
-		}
-		count := 0
-		for _, b := range r.gateway.Bookies() {
-			if b.Class == *class[1] {
-				count++
-			}
-		}
-		if need := r.gateway.Quorum().Ensemble; count < need {
-			return invalid("a ledger needs %d bookies, and %d have the --disk-class %.64q", need, count, *class[1])
 		}
 	}
 	return nil

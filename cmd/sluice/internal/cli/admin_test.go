@@ -22,6 +22,8 @@ func TestAdminCommands(t *testing.T) {
 		"tenants and namespaces come and go": testTenants,
 		"topics of every kind":               testPulsarTopics,
 		"policies are set, read and removed": testPolicies,
+		"limits on clients are policies":     testClientPolicies,
+		"other clusters are recorded":        testClusters,
 		"a subscription moves":               testSubscriptions,
 	} {
 		t.Run(name, func(t *testing.T) {

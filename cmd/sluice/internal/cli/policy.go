@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 
@@ -28,6 +29,7 @@ type policy struct {
 	bind        func(*pflag.FlagSet, level) setter
 	put         bool // on a namespace; otherwise it is set by POST
 	ours        bool // under ourRoot
+	text        bool // its value is read as it is, not as JSON
 	removeAlias string
 
 	// A policy with several values reads them all by a route of its own, and
@@ -75,6 +77,9 @@ func (c *client) policyCommands(p policy, at level) []*cobra.Command {
 
 	var applied bool
 	get := verb("get", "Show", func(ctx context.Context, a admin, path, _ string) (report, error) {
+		if p.text {
+			return a.textDocument(ctx, path)
+		}
 		return a.document(ctx, fmt.Sprintf("%s%s?applied=%t", path, p.getSuffix, applied))
 	})
 	config.BoolVar(get.Flags(), &applied, "applied", appliedHelp)
@@ -104,6 +109,15 @@ func (c *client) policyCommands(p policy, at level) []*cobra.Command {
 		get.Aliases, query = []string{get.Name() + "s"}, p.bindRemove(remove.Flags())
 	}
 	return []*cobra.Command{get, set, remove}
+}
+
+func (a admin) textDocument(ctx context.Context, path string) (report, error) {
+	d := &document{}
+	text, _, err := a.call(ctx, http.MethodGet, path, nil)
+	if err == nil && len(text) > 0 {
+		d.RawMessage, err = json.Marshal(string(text))
+	}
+	return d, err
 }
 
 // require refuses a command line that lacks one of the flags.

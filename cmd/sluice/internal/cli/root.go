@@ -64,7 +64,7 @@ func newRoot(environ []string) *cobra.Command {
 	for _, cmd := range []*cobra.Command{
 		c.produceCommand(), c.consumeCommand(), c.topicsCommand(), c.groupsCommand(),
 		c.subscriptionsCommand(), c.tenantsCommand(), c.namespacesCommand(), c.ledgersCommand(), c.bookiesCommand(), c.membersCommand(), c.statusCommand(),
-		c.usersCommand(), c.aclsCommand(),
+		c.usersCommand(), c.aclsCommand(), c.clustersCommand(), c.quotasCommand(), c.resourceGroupsCommand(),
 	} {
 		cmd.GroupID = "client"
 		c.bind(cmd.PersistentFlags())
