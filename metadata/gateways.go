@@ -108,7 +108,7 @@ func (r *Registration) write(ctx context.Context, displace bool) error {
 		case displace:
 			earlier = holder
 		default:
-			return fmt.Errorf("%w (Kafka address %q, HTTP address %q)", ErrDisplaced, holder.KafkaAddr, holder.HTTPAddr)
+			return fmt.Errorf("%w (Kafka address %q, HTTP address %q, peer address %q)", ErrDisplaced, holder.KafkaAddr, holder.HTTPAddr, holder.PeerAddr)
 		}
 	}
 	if earlier.Lease != 0 {

@@ -23,6 +23,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"sluice/internal/certs"
 	"sluice/internal/id"
 )
 
@@ -34,6 +35,7 @@ type rig struct {
 	listed  map[id.Node]string // what a node is started with
 	clients map[id.Node]string
 	runs    map[id.Node]*memberRun
+	nodes   *certs.Nodes // nil without TLS
 }
 
 type memberRun struct {
@@ -47,7 +49,7 @@ type memberRun struct {
 func newRig(t *testing.T, nodes ...id.Node) *rig {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
-	r := &rig{t, ctx, t.TempDir(), map[id.Node]string{}, map[id.Node]string{}, map[id.Node]*memberRun{}}
+	r := &rig{t, ctx, t.TempDir(), map[id.Node]string{}, map[id.Node]string{}, map[id.Node]*memberRun{}, nil}
 	t.Cleanup(func() {
 		r.kill(slices.Collect(maps.Keys(r.runs))...)
 		cancel()
@@ -64,7 +66,7 @@ func (r *rig) list(nodes ...id.Node) {
 }
 
 func (r *rig) config(n id.Node) EmbeddedConfig {
-	return EmbeddedConfig{Dir: filepath.Join(r.dir, fmt.Sprint(n)), Cluster: "test", Node: n, Members: r.listed, ClientAddr: r.clients[n]}
+	return EmbeddedConfig{Dir: filepath.Join(r.dir, fmt.Sprint(n)), Cluster: "test", Node: n, Members: r.listed, ClientAddr: r.clients[n], Nodes: r.nodes}
 }
 
 func (r *rig) launch(nodes ...id.Node) {
@@ -130,7 +132,7 @@ func (r *rig) store(n id.Node) *Store {
 func (r *rig) leader() (leader id.Node) {
 	r.Helper()
 	eventually(r, "a member leads", func() bool {
-		for _, s := range (caller{}).survey(r.ctx, 0, slices.Collect(maps.Values(r.listed))...) {
+		for _, s := range (caller{r.nodes.Client()}).survey(r.ctx, 0, slices.Collect(maps.Values(r.listed))...) {
 			if s.leads() {
 				leader = s.Node
 			}

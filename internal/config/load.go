@@ -74,7 +74,8 @@ func Load(flags *pflag.FlagSet, environ []string) (Origins, error) {
 }
 
 // loadEnv refuses only the unknown variables that look like a slip, because
-// others share the prefix: Kubernetes makes several for a service named sluice.
+// others share the prefix: Kubernetes makes several for a service named sluice,
+// and its SLUICE_ETCD_PORT is no slip for SLUICE_ETCD_CERT.
 func (o Origins) loadEnv(flags *pflag.FlagSet, environ []string) error {
 	for _, variable := range environ {
 		key, text, _ := strings.Cut(variable, "=")
@@ -87,7 +88,7 @@ func (o Origins) loadEnv(flags *pflag.FlagSet, environ []string) error {
 			if err := o.set(f, text, key); err != nil {
 				return err
 			}
-		} else if near := nearest(name, Names(flags)); near != "" {
+		} else if near := nearest(name, Names(flags)); near != "" && !strings.HasSuffix(name, "-port") {
 			return fmt.Errorf("unknown variable %q; did you mean %s?", key, EnvName(near))
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"math"
 	"slices"
 	"strings"
 
@@ -24,16 +24,20 @@ type accessSettings struct {
 	anonymous, adminPassword string
 	cert, key, clientCA      string
 	principal                string
+	auditPath                string
+	auditBytes               int64
 }
 
 func (a *accessSettings) bind(f *pflag.FlagSet) {
-	a.principal = "cn"
+	a.principal, a.auditBytes = "cn", defaultAuditBytes
 	config.BoolVar(f, &a.enforce, "auth", "make clients prove who they are; the first start takes admin's password from "+adminPasswordVariable)
 	f.StringVar(&a.anonymous, "anonymous-role", "", "with --auth, the principal of a client that shows no credential (default refuse it)")
 	f.StringVar(&a.cert, "tls-cert", "", "the PEM certificate, with its chain, that the TLS listeners show; reloaded when it changes")
 	f.StringVar(&a.key, "tls-key", "", "the PEM key of --tls-cert")
 	f.StringVar(&a.clientCA, "tls-client-ca", "", "the PEM authorities whose certificates identify clients")
 	f.Var(config.Choice(&a.principal, "cn", "subject"), "tls-principal", "what names a certificate's principal: cn or subject")
+	f.StringVar(&a.auditPath, "audit-log", "", "with --auth, a file for changes and refusals, as JSON lines (default the node's log)")
+	f.Var(config.Size(&a.auditBytes, 64<<10, math.MaxInt64), "audit-log-max-bytes", "the size at which that file is rotated")
 }
 
 // ReadEnvironment takes what only the environment may say.
@@ -54,6 +58,10 @@ func (a *accessSettings) check() error {
 		return config.Errorf("tls-client-ca", "it does nothing without --auth, as a client that shows no certificate may do anything")
 	case a.principal != "cn" && a.clientCA == "":
 		return config.Errorf("tls-principal", "it does nothing without --tls-client-ca")
+	case a.auditPath != "" && !a.enforce:
+		return config.Errorf("audit-log", "it needs --auth, without which nobody is known and nothing is refused")
+	case a.auditBytes != defaultAuditBytes && a.auditPath == "":
+		return config.Errorf("audit-log-max-bytes", "it does nothing without --audit-log")
 	case a.anonymous != "":
 		if err := auth.CheckName(a.anonymous); err != nil {
 			return &config.Error{Setting: "anonymous-role", Problem: err}
@@ -97,23 +105,8 @@ func (n *Node) openCertificates() (err error) {
 
 func (n *Node) authSettings() auth.Settings {
 	a := &n.settings.access
-	settings := auth.Settings{Enforce: a.enforce, Anonymous: a.anonymous, AdminPassword: a.adminPassword, WholeSubject: a.principal == "subject"}
-	if a.enforce {
-		settings.Audit = slog.New(everyLevel{n.logger.Handler()}).With("log", "audit")
-	}
-	return settings
+	return auth.Settings{Enforce: a.enforce, Anonymous: a.anonymous, AdminPassword: a.adminPassword, WholeSubject: a.principal == "subject", Audit: n.audit}
 }
-
-// everyLevel passes on records that are below its handler's level.
-type everyLevel struct{ slog.Handler }
-
-func (everyLevel) Enabled(context.Context, slog.Level) bool { return true }
-
-func (h everyLevel) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return everyLevel{h.Handler.WithAttrs(attrs)}
-}
-
-func (h everyLevel) WithGroup(name string) slog.Handler { return everyLevel{h.Handler.WithGroup(name)} }
 
 // startAuthority gives a node that is no gateway what guards its HTTP port.
 func (n *Node) startAuthority(ctx context.Context) error {

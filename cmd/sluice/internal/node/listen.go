@@ -92,13 +92,30 @@ func (n *Node) listen(ctx context.Context) error {
 	return n.listenForNodes(ctx)
 }
 
+func (s *Settings) clientRequest(l Listener) request {
+	if l.setting != "listener" { // a named listener is for a network of its own
+		l.Advertised = s.advertiseHost
+	}
+	return request{setting: l.setting, addr: l.Addr, advertised: l.Advertised, guard: "--auth", guarded: s.access.enforce}
+}
+
+func (s *Settings) nodeRequests() (requests []request) {
+	member := request{setting: "etcd-members", addr: s.members[s.node]}
+	if s.memberAddr != "" {
+		member = request{setting: "etcd-member-addr", addr: s.memberAddr}
+	}
+	for _, r := range []request{{setting: "peer-addr", addr: s.peerAddr, advertised: s.advertisePeerAddr}, {setting: "etcd-addr", addr: s.etcdAddr}, member} {
+		if r.guard, r.guarded = "--cluster-secret-file", s.trust.enforced(); r.addr != "" {
+			requests = append(requests, r)
+		}
+	}
+	return requests
+}
+
 func (n *Node) listenForClients(ctx context.Context) error {
 	s := n.settings
 	for _, l := range s.listeners {
-		if l.setting != "listener" { // a named listener is for a network of its own
-			l.Advertised = s.advertiseHost
-		}
-		p, err := n.bind(ctx, request{setting: l.setting, addr: l.Addr, advertised: l.Advertised, guard: "--auth", guarded: s.access.enforce})
+		p, err := n.bind(ctx, s.clientRequest(l))
 		if err != nil {
 			return err
 		}
@@ -116,16 +133,7 @@ func (n *Node) listenForClients(ctx context.Context) error {
 
 func (n *Node) listenForNodes(ctx context.Context) error {
 	s := n.settings
-	member := request{setting: "etcd-members", addr: s.members[s.node]}
-	if s.memberAddr != "" {
-		member = request{setting: "etcd-member-addr", addr: s.memberAddr}
-	}
-	peer := request{setting: "peer-addr", addr: s.peerAddr, advertised: s.advertisePeerAddr}
-	for _, r := range []request{peer, {setting: "etcd-addr", addr: s.etcdAddr}, member} {
-		if r.addr == "" {
-			continue
-		}
-		r.guard, r.guarded = "--cluster-secret-file", s.trust.enforced()
+	for _, r := range s.nodeRequests() {
 		p, err := n.bind(ctx, r)
 		if err != nil {
 			return err
@@ -133,7 +141,7 @@ func (n *Node) listenForNodes(ctx context.Context) error {
 		if s.access.enforce && !r.guarded {
 			n.logger.Warn("whoever reaches this port has all the data, whatever --auth allows; give --cluster-secret-file", "setting", r.setting, "addr", p.bound)
 		}
-		if r.setting == peer.setting {
+		if r.setting == "peer-addr" {
 			n.peer = p
 		} else if err := p.Close(); err != nil { // etcd binds its own ports
 			return err

@@ -52,6 +52,7 @@ type Node struct {
 	nodes               *certs.Nodes                   // nil without TLS between nodes
 	externalEtcd        *certs.Client                  // nil without certificates for one
 	kafka, pulsar, http server                         // nil if nothing could reach them
+	audit               *slog.Logger                   // nil without --auth
 	authority           atomic.Pointer[auth.Authority] // nil until it is open
 
 	// phase says why the node does not serve, and is nil while it does. Other
@@ -107,6 +108,9 @@ func (n *Node) start(ctx context.Context) error {
 		return err
 	}
 	if err := n.listen(ctx); err != nil {
+		return err
+	}
+	if err := n.openAudit(); err != nil {
 		return err
 	}
 	if err := n.claimDirectory(); err != nil {
