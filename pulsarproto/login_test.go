@@ -100,11 +100,18 @@ func TestClientThatHasNotLoggedInGivesWayToANewcomer(t *testing.T) {
 	l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	r.OK(err)
 	small, served := New(Config{Gateway: r.Gateway, MaxConnections: 2}), make(chan error)
+	small.timeouts.login = 2 * patience
 	go func() { served <- small.Serve(l) }()
 	defer func() { r.OK(errors.Join(small.Close(), <-served)) }()
 	r.addr = l.Addr().String()
 	first, stranger := r.as("alice"), r.dial()
-	r.as("alice")
+	r.Eventually("a newcomer gets in", func() bool { // once the stranger has had its moment
+		p := r.dial()
+		defer p.conn.Close()
+		_, _ = p.conn.Write(frame(r.basic("alice"), nil)) // it may have been turned away already
+		_, err := p.read()
+		return err == nil
+	})
 	stranger.hungUp()
 	first.quiet()
 }

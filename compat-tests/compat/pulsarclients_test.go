@@ -1,7 +1,9 @@
 package compat
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -43,6 +45,7 @@ func TestPulsarsJavaClient(t *testing.T) {
 			t.Fatalf("%v; the node is running: %v\n%s", err, nodes[2].Running(), &complaints)
 		}
 	})
+	runSecured(t, program, "Secured.token")
 	runScenarios(t, program, "Topics.kafka",
 		"Subscriptions.exclusive", "Subscriptions.failover", "Subscriptions.shared", "Subscriptions.keyShared",
 		"Subscriptions.stickyKeys", "Subscriptions.batchIndexAcks", "Subscriptions.retryAndDeadLetters",
@@ -74,10 +77,32 @@ func TestPulsarsPythonClient(t *testing.T) {
 	}
 	output(t, harness.Command(bounded(t), python, "-m", "pip", "install", "--quiet", "-r", "testdata/python/requirements.txt"), "")
 
-	runScenarios(t, func(t *testing.T, args ...string) *exec.Cmd {
+	program := func(t *testing.T, args ...string) *exec.Cmd {
 		return harness.Command(bounded(t), python, append([]string{"testdata/python/scenarios.py"}, args...)...)
-	}, "kafka",
+	}
+	runSecured(t, program, "token")
+	runScenarios(t, program, "kafka",
 		"exclusive", "failover", "shared", "key_shared", "batch_index_acks", "negative_acks", "chunks", "reader_over_http")
+}
+
+// runSecured runs a scenario against a TLS listener, with a token whose user may use the default namespace.
+func runSecured(t *testing.T, program func(*testing.T, ...string) *exec.Cmd, scenario string) {
+	t.Run(scenario, func(t *testing.T) {
+		c := harness.Run(t, harness.Secured(harness.Standalone()))
+		node := c.Nodes[0]
+		put(t, node, "/api/v1/users/app", `{}`)
+		change(t, node, http.MethodPost, "/admin/v2/namespaces/public/default/permissions/app", `["produce","consume"]`)
+		token := func(user string) string {
+			var made struct{ Token string }
+			if err := json.Unmarshal(change(t, node, http.MethodPost, "/api/v1/users/"+user+"/tokens", `{"lifetimeSeconds":3600}`), &made); err != nil {
+				t.Fatal(err)
+			}
+			return made.Token
+		}
+		cmd := program(t, scenario, "pulsar+ssl://"+node.PulsarTLSAddr, "http://"+node.HTTPAddr)
+		cmd.Env = append(cmd.Environ(), "CA_FILE="+c.PKI.CAFile, "TOKEN="+token("app"), "ADMIN_TOKEN="+token(harness.AdminUser))
+		output(t, cmd, "")
+	})
 }
 
 // runScenarios runs a program once for each scenario, against three nodes. The

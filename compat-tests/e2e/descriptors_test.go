@@ -47,7 +47,7 @@ func TestPulsarCodecAgreesWithTheClientsDescriptors(t *testing.T) {
 		delete(sample.Fields, "Kind") // the command's type
 		compareFields(t, sample.Fields, command.Get(body).Message())
 	}
-	equal(t, "the commands that the codec lacks", fmt.Sprint(unseen), "map[authChallenge:true authResponse:true topicMigrated:true]")
+	equal(t, "the commands that the codec lacks", fmt.Sprint(unseen), "map[topicMigrated:true]")
 }
 
 // compareFields holds each of our fields to what the client reads under the same name.

@@ -3,6 +3,7 @@
 Arguments: a scenario's name, a pulsar:// URL and an http:// URL.
 """
 
+import os
 import random
 import sys
 import time
@@ -42,6 +43,7 @@ class Scenarios(unittest.TestCase):
     def __init__(self, name, pulsar_url, http_url):
         super().__init__(name)
         self.topic = name
+        self.pulsar_url = pulsar_url
         self.http_url = http_url
         self.client = self.connect(pulsar_url)
 
@@ -176,6 +178,20 @@ class Scenarios(unittest.TestCase):
         self.assertEqual(numbers(got), list(range(20)))
         reader.seek(got[14].message_id())
         self.assertEqual(reader.read_next(PATIENCE_SECONDS * 1000).data(), b"15")
+
+    def token(self) -> None:
+        """The URL is a TLS listener's, and the environment has CA_FILE and a TOKEN."""
+        self.client = pulsar.Client(
+            self.pulsar_url,
+            authentication=pulsar.AuthenticationToken(os.environ["TOKEN"]),
+            tls_trust_certs_file_path=os.environ["CA_FILE"],
+        )
+        self.addCleanup(self.client.close)
+        consumer = self.subscribe(ConsumerType.Shared)
+        send(self.client.create_producer(self.topic), range(5))
+        self.assertEqual(numbers(receive(consumer, 5)), list(range(5)))
+        with self.assertRaises(pulsar.AuthorizationError):
+            self.client.create_producer("other/tenants/topic")
 
     def kafka(self):
         """The test has written the topic from-kafka, and will read to-kafka."""
