@@ -304,7 +304,7 @@ func (e *estate) state() map[string]string {
 		&kmsg.ShareGroupDescribeRequest{Version: 1, GroupIDs: []string{e.sharers}},
 		&kmsg.OffsetFetchRequest{Version: 7, Group: e.idle, RequireStable: true},
 		&kmsg.DescribeShareGroupOffsetsRequest{Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: e.idleSharers}}},
-		e.describeGuestACLs(), &kmsg.DescribeUserSCRAMCredentialsRequest{},
+		e.describeGuestACLs(), &kmsg.DescribeUserSCRAMCredentialsRequest{}, &kmsg.DescribeClientQuotasRequest{},
 	} {
 		state[kmsg.NameForKey(req.Key())] += string(call[kmsg.Response](e.admin, req).AppendTo(nil))
 	}
