@@ -177,6 +177,15 @@ func authorizedOperationsAreComputed(t *testing.T, e *estate) {
 	if resp := g.succeed(req).(*kmsg.MetadataResponse); resp.AuthorizedOperations != 0 || resp.Topics[0].AuthorizedOperations != reads {
 		t.Errorf("it may do %b to the cluster and %b to the topic", resp.AuthorizedOperations, resp.Topics[0].AuthorizedOperations)
 	}
+	absent := metadataRequest(false, "absent")
+	absent.IncludeTopicAuthorizedOperations = true
+	if got := call[*kmsg.MetadataResponse](g.testConn, absent).Topics[0].AuthorizedOperations; got != reads {
+		t.Errorf("it may do %b to a topic that does not exist", got)
+	}
+	moved := call[*kmsg.AlterPartitionAssignmentsResponse](g.testConn, &kmsg.AlterPartitionAssignmentsRequest{
+		Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{Topic: e.name(), Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{}}}},
+	})
+	expectCode(t, "a reassignment's partition", moved.Topics[0].Partitions[0].ErrorCode, kerr.ClusterAuthorizationFailed)
 	groups := g.succeed(&kmsg.DescribeGroupsRequest{Version: 5, Groups: []string{e.idle}, IncludeAuthorizedOperations: true})
 	if got := groups.(*kmsg.DescribeGroupsResponse).Groups[0].AuthorizedOperations; got != reads {
 		t.Errorf("it may do %b to the group", got)

@@ -24,6 +24,13 @@ func (s *session) alterPartitionReassignments(ctx context.Context, req *kmsg.Alt
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
 	if err := s.authorize(auth.Alter, auth.Cluster()); err != nil { // a slot has every tenant's partitions
 		resp.ErrorCode, resp.ErrorMessage = errorCode(err), errorMessage(err)
+		for _, asked := range req.Topics {
+			out := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: asked.Topic}
+			for _, p := range asked.Partitions {
+				out.Partitions = append(out.Partitions, kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: p.Partition, ErrorCode: resp.ErrorCode})
+			}
+			resp.Topics = append(resp.Topics, out)
+		}
 		return resp
 	}
 	slots, topics := s.server.gateway.Slots(), s.topics(authorized)

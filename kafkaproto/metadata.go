@@ -47,6 +47,9 @@ func (s *session) metadata(ctx context.Context, req *kmsg.MetadataRequest) kmsg.
 			if l.id != (id.Topic{}) && req.Version >= 12 {
 				out.Topic = nil
 			}
+			if req.IncludeTopicAuthorizedOperations && l.id == (id.Topic{}) && !isDenial(l.err) {
+				out.AuthorizedOperations = s.operationsOn(s.topicResource(l.name))
+			}
 			continue
 		}
 		out.Topic, out.TopicID, out.IsInternal = &l.topic.Name.Name, l.topic.ID, isInternal(l.topic.Name.Name)
