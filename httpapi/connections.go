@@ -11,12 +11,7 @@ import (
 	"sluice/internal/accept"
 )
 
-const (
-	maxConnections = 1024
-	// Of those, the principals of one tenant get maxPerTenant, and keep only maxKeptPerTenant between requests.
-	maxPerTenant     = maxConnections / 4
-	maxKeptPerTenant = maxPerTenant / 2
-)
+const maxConnections = 1024
 
 // connections is the one listener that net/http sees. It is given each connection
 // of the real ones once its TLS handshake is over and its origin is known.
@@ -24,6 +19,9 @@ type connections struct {
 	arrived chan *connection
 	closed  chan struct{}
 	close   func()
+
+	// perTenant is how many the principals of one tenant get. They keep half as many between requests.
+	perTenant int
 
 	mu       sync.Mutex
 	byTenant map[string]int
@@ -39,8 +37,8 @@ type connection struct {
 
 type connectionKey struct{}
 
-func newConnections() *connections {
-	l := &connections{arrived: make(chan *connection), closed: make(chan struct{}), byTenant: map[string]int{}}
+func newConnections(limit int) *connections {
+	l := &connections{arrived: make(chan *connection), closed: make(chan struct{}), perTenant: limit / 4, byTenant: map[string]int{}}
 	l.close = sync.OnceFunc(func() { close(l.closed) })
 	return l
 }
@@ -69,17 +67,16 @@ func (l *connections) serve(conn net.Conn, origin accept.Origin) {
 func (l *connections) loggedIn(r *http.Request, tenant string, exempt bool) (keep bool, err error) {
 	c := r.Context().Value(connectionKey{}).(*connection)
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	if c.tenant == "" && !exempt {
-		if l.byTenant[tenant] >= maxPerTenant {
-			l.mu.Unlock()
-			return false, fmt.Errorf("tenant %s has %d HTTP connections to this node, which is the limit", tenant, maxPerTenant)
+		if l.byTenant[tenant] >= l.perTenant {
+			return false, fmt.Errorf("tenant %s has %d HTTP connections to this node, which is the limit", tenant, l.perTenant)
 		}
 		c.tenant = tenant
 		l.byTenant[tenant]++
 	}
-	keep = l.byTenant[c.tenant] <= maxKeptPerTenant
-	l.mu.Unlock()
-	return keep, nil
+	c.origin.LoggedIn()
+	return l.byTenant[c.tenant] <= l.perTenant/2, nil
 }
 
 func (l *connections) Accept() (net.Conn, error) {

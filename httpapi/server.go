@@ -91,7 +91,9 @@ type route struct {
 }
 
 // New makes a server that does not yet listen.
-func New(cfg Config) *Server {
+func New(cfg Config) *Server { return newServer(cfg, maxConnections) }
+
+func newServer(cfg Config, limit int) *Server {
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -101,9 +103,9 @@ func New(cfg Config) *Server {
 	if cfg.Auth == nil {
 		cfg.Auth = func() *auth.Authority { return nil }
 	}
-	s := &Server{cfg: cfg, connections: newConnections()}
+	s := &Server{cfg: cfg, connections: newConnections(limit)}
 	s.acceptor = accept.New(accept.Config{
-		Protocol: "HTTP", Limit: maxConnections, Serve: s.connections.serve, Refused: func() {}, Logger: cfg.Logger,
+		Protocol: "HTTP", Limit: limit, MustLogIn: cfg.Enforce, Serve: s.connections.serve, Refused: func() {}, Logger: cfg.Logger,
 	})
 	mux, open := http.NewServeMux(), map[string]bool{}
 	for _, r := range s.routes() {

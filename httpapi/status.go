@@ -7,6 +7,7 @@ import (
 
 	"sluice/httpapi/internal/admin"
 	"sluice/internal/id"
+	"sluice/metadata"
 )
 
 // StatusPath is the route that answers with a Status, or with 503 and a Problem.
@@ -43,6 +44,8 @@ type Gateway struct {
 	HTTPAddr   string  `json:"httpAddr"`
 	Label      string  `json:"label,omitempty"`
 	Slots      int     `json:"slots"`
+	// Listeners are its TLS and named ones.
+	Listeners []metadata.Listener `json:"listeners,omitempty"`
 }
 
 // Bookie is a registered bookie, up or not.

@@ -37,6 +37,8 @@ const (
 
 	// requestTimeout leaves time to say so before the server's own limit on a reply.
 	requestTimeout = 25 * time.Second
+	// secondLook is how long a route that answers from memory waits, before it refuses, for a right that was just given.
+	secondLook = time.Second
 )
 
 // Config configures a Handler.
@@ -135,6 +137,10 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 		if err := req.catchUp(ctx); err != nil {
 			return nil, refuse(http.StatusServiceUnavailable, "the cluster's metadata cannot be read: %v", err)
 		}
+	} else if len(req.unmet(ctx, route.need)) > 0 {
+		brief, cancel := context.WithTimeout(ctx, secondLook)
+		_ = req.catchUp(brief) // without etcd, what is in memory decides
+		cancel()
 	}
 	if err := req.require(ctx, route.need); err != nil {
 		return nil, err

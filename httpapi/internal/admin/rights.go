@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"sluice/gateway/auth"
@@ -115,15 +116,18 @@ func (r *request) topicResource(ctx context.Context, op auth.Operation) auth.Res
 
 // require returns nil if the caller has a right, and otherwise audits the refusal.
 func (r *request) require(ctx context.Context, need right) error {
-	for _, d := range need(ctx, r) {
-		if slices.ContainsFunc(d, func(c choice) bool { return r.allows(c.op, c.on) }) {
-			continue
-		}
+	for _, d := range r.unmet(ctx, need) {
 		if err := r.auth.Authorize(r.principal, d[0].op, d[0].on); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *request) unmet(ctx context.Context, need right) []demand {
+	return slices.DeleteFunc(need(ctx, r), func(d demand) bool {
+		return slices.ContainsFunc(d, func(c choice) bool { return r.allows(c.op, c.on) })
+	})
 }
 
 // allows is for a handler that filters.
@@ -138,12 +142,17 @@ func (r *request) visibleTopics(ns metadata.Namespace) []*catalog.Topic {
 
 // resolveOrCreate makes a missing topic only for a caller whose producer or consumer would.
 func (r *request) resolveOrCreate(ctx context.Context, a catalog.Address) (*catalog.Topic, int32, error) {
-	t := auth.Topic(a.Name)
-	if r.allows(auth.Create, t) || r.allows(auth.Create, auth.Namespace(a.Name.Namespace)) ||
-		(r.allows(auth.Write, t) || r.allows(auth.Read, t)) && !r.auth.Forbids(r.principal, auth.Create, t) {
-		return r.catalog.ResolveOrCreate(ctx, a)
+	t, partition, err := r.catalog.Resolve(ctx, a)
+	if !errors.Is(err, catalog.ErrNotFound) {
+		return t, partition, err
 	}
-	return r.catalog.Resolve(ctx, a)
+	if topic := auth.Topic(a.Name); r.allows(auth.Create, topic) || r.allows(auth.Create, auth.Namespace(a.Name.Namespace)) ||
+		(r.allows(auth.Write, topic) || r.allows(auth.Read, topic)) && !r.auth.Forbids(r.principal, auth.Create, topic) {
+		if t, partition, err = r.catalog.ResolveOrCreate(ctx, a); err == nil {
+			r.auth.Audit(r.principal, "auto-create", nil, "topic", a.String())
+		}
+	}
+	return t, partition, err
 }
 
 // toLookUp is Describe on the topic, but any client may find the transactions' coordinators.

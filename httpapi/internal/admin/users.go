@@ -31,6 +31,7 @@ func userRoutes() []route {
 		fresh("DELETE", userPath, anyPrincipal, (*r).deleteUser),
 		fresh("POST", userPath+"/tokens", anyPrincipal, (*r).createToken),
 		fresh("DELETE", userPath+"/tokens", anyPrincipal, (*r).revokeTokens),
+		fresh("PUT", ourPath+"/whoami/password", anyPrincipal, (*r).changeOwnPassword),
 	}
 }
 
@@ -169,6 +170,16 @@ func (c UserChange) place(u *auth.User) (err error) {
 		u.Role = *c.Role
 	}
 	return err
+}
+
+func (r *request) changeOwnPassword(ctx context.Context) (any, error) {
+	var change struct {
+		Password string `json:"password"`
+	}
+	if err := decodeStrictly(r.body, &change); err != nil {
+		return nil, err
+	}
+	return nil, r.auth.ChangeOwnPassword(ctx, r.principal, change.Password)
 }
 
 func (r *request) deleteUser(ctx context.Context) (any, error) {

@@ -75,6 +75,11 @@ func TestCommandsLogInAndKeepToTheirHome(t *testing.T) {
 	ann("", "namespaces grant-subscription-permission -s audit --roles x,y").succeeds()
 	ann("", "namespaces revoke-subscription-permission -s audit --role x").succeeds()
 	ann("", "namespaces subscription-permission").prints("audit y\n")
+	app("new\n", "users passwd --new-password-file -").fails("logged in with its password")
+	ann("first\n", "users passwd app --new-password-file -").succeeds()
+	as("SLUICE_USER=app", "SLUICE_PASSWORD=first", "SLUICE_NEW_PASSWORD=second")("", "users passwd").succeeds()
+	as("SLUICE_USER=app", "SLUICE_PASSWORD=first")("", "users whoami").fails("wrong user name or password")
+	as("SLUICE_USER=app", "SLUICE_PASSWORD=second")("", "users whoami").prints("Confined to acme")
 	ann("", "users revoke-tokens app").succeeds()
 	app("", "users whoami").fails("revoked")
 

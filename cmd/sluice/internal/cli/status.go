@@ -75,6 +75,9 @@ func (s statusReport) write(t table) {
 	t.heading("GATEWAY", "KAFKA", "PULSAR", "HTTP", "SLOTS", "LABEL")
 	for _, g := range s.Gateways {
 		t.row(g.Node, g.KafkaAddr, g.PulsarAddr, g.HTTPAddr, g.Slots, g.Label)
+		for _, l := range g.Listeners {
+			t.row("  "+l.Name, l.Kafka, l.Pulsar, l.HTTP, "", "")
+		}
 	}
 	t.heading("BOOKIE", "ID", "ADDRESS", "RACK", "CLASS", "STATE")
 	for _, b := range s.Bookies {

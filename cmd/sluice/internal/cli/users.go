@@ -119,11 +119,13 @@ func (c *client) updateUserCommand() *cobra.Command {
 
 func (c *client) passwdCommand() *cobra.Command {
 	var p newPassword
-	return p.bind(c.adminVerb("passwd USER", "Set or remove a user's password", func(ctx context.Context, a admin, args []string) (report, error) {
+	return p.bind(c.adminVerb("passwd [USER]", "Set or remove a user's password, or change your own", func(ctx context.Context, a admin, args []string) (report, error) {
 		password, err := p.read(c)
 		switch {
 		case err != nil:
 			return nil, err
+		case len(args) == 0:
+			return done("Changed your password"), a.send(ctx, http.MethodPut, httpapi.IdentityPath+"/password", httpapi.UserChange{Password: &password})
 		case password == "":
 			return done("Removed the password of %s", args[0]), a.send(ctx, http.MethodPost, userPath(args[0]), httpapi.UserChange{Password: &password})
 		}

@@ -132,7 +132,7 @@ func (n *Node) probe(ctx context.Context, b metadata.Bookie) error {
 func describeGateways(gateways []metadata.Gateway, owned map[id.Node]int) []httpapi.Gateway {
 	described := make([]httpapi.Gateway, len(gateways))
 	for i, g := range gateways {
-		described[i] = httpapi.Gateway{Node: g.Node, KafkaAddr: g.KafkaAddr, PulsarAddr: g.PulsarAddr, HTTPAddr: g.HTTPAddr, Label: g.Label, Slots: owned[g.Node]}
+		described[i] = httpapi.Gateway{Node: g.Node, KafkaAddr: g.KafkaAddr, PulsarAddr: g.PulsarAddr, HTTPAddr: g.HTTPAddr, Label: g.Label, Slots: owned[g.Node], Listeners: g.Listeners}
 	}
 	return described
 }
