@@ -25,7 +25,11 @@ func TestFranzGoOwnSuite(t *testing.T) {
 			defer admin.Close()
 			_, err = admin.CreateTopic(bounded(t), 1, 3, nil, "__consumer_offsets")
 			must(t, err)
-			return []string{"KGO_SEEDS=" + strings.Join(seeds, ","), "KGO_TEST_RF=3", "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none"}
+			secured := harness.Run(t, harness.WithAuth(harness.Standalone()))
+			return []string{
+				"KGO_SEEDS=" + strings.Join(seeds, ","), "KGO_TEST_RF=3", "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none",
+				"KGO_TEST_SCRAM_SEEDS=" + secured.KafkaAddrs()[0], "KGO_TEST_SCRAM=" + harness.AdminUser + ":" + harness.AdminPassword,
+			}
 		},
 	}.run(t)
 }

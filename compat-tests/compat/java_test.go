@@ -37,7 +37,8 @@ const (
 )
 
 func TestKafkasJavaTools(t *testing.T) {
-	k := startKafkaTools(t)
+	brokers := runBrokers(t)
+	k := startToolsFor(t, brokers, brokers.KafkaAddrs()[0])
 	for _, c := range []struct {
 		script string
 		check  func(*kafkaTools)
@@ -66,25 +67,26 @@ func TestKafkasJavaTools(t *testing.T) {
 
 // A toolsJVM runs Tools.java, beside the cluster that the tools are for.
 type toolsJVM struct {
-	brokers *harness.Cluster
-	calls   *json.Encoder
-	results *json.Decoder
-	kill    func()
+	brokers   *harness.Cluster
+	bootstrap string
+	calls     *json.Encoder
+	results   *json.Decoder
+	kill      func()
 }
 
-func startKafkaTools(t *testing.T) *toolsJVM {
+func startToolsFor(t *testing.T, brokers *harness.Cluster, bootstrap string, env ...string) *toolsJVM {
 	jars, err := harness.KafkaClasspath(t.Context())
 	noError(t, err)
 	ctx, kill := context.WithCancel(t.Context())
 	cmd := harness.JavaTool(ctx, withAppClass(t, "Tools", jars), "Tools")
-	cmd.Stderr = os.Stderr
+	cmd.Stderr, cmd.Env = os.Stderr, append(cmd.Env, env...)
 	calls, err := cmd.StdinPipe()
 	noError(t, err)
 	results, err := cmd.StdoutPipe()
 	noError(t, err)
 	noError(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // killed by then
-	return &toolsJVM{runBrokers(t), json.NewEncoder(calls), json.NewDecoder(results), kill}
+	return &toolsJVM{brokers, bootstrap, json.NewEncoder(calls), json.NewDecoder(results), kill}
 }
 
 // kafkaTools runs the tools for one subtest.
@@ -101,7 +103,7 @@ type toolResult struct {
 func (k *kafkaTools) try(tool, args, input string) (result toolResult) {
 	k.Helper()
 	defer context.AfterFunc(bounded(k.T), k.kill)()
-	argv := strings.Fields("--bootstrap-server " + k.brokers.KafkaAddrs()[0] + " " + args)
+	argv := strings.Fields("--bootstrap-server " + k.bootstrap + " " + args)
 	noError(k.T, k.calls.Encode(map[string]any{"tool": tool, "args": argv, "input": input}))
 	if err := k.results.Decode(&result); err != nil {
 		k.Fatalf("%s %s did not finish: %v", tool, args, err)

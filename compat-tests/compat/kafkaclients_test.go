@@ -43,11 +43,16 @@ func TestKafkaClientLibrdkafka(t *testing.T) {
 
 // Debian's binding is older than its library, and has no call to delete a group.
 func TestKafkaClientDebiansLibrdkafka(t *testing.T) {
+	runPythonClient(t, debiansPython(t), "librdkafka_driver.py", "librdkafka, Debian's", transactions)
+}
+
+// debiansPython returns one that has Debian's librdkafka.
+func debiansPython(t *testing.T) string {
 	const python = "/usr/bin/python3"
 	if harness.Command(bounded(t), python, "-c", "import confluent_kafka").Run() != nil {
 		installDebian(t, "python3-confluent-kafka")
 	}
-	runPythonClient(t, python, "librdkafka_driver.py", "librdkafka, Debian's", transactions)
+	return python
 }
 
 func TestKafkaClientKafkaPython(t *testing.T) {
@@ -79,14 +84,20 @@ func kafkaClientsVenv(t *testing.T) string {
 	return python
 }
 
-func TestKafkaClientKafkajs(t *testing.T) {
+// installKafkajs returns a directory that has it, and the programs that drive it.
+func installKafkajs(t *testing.T) string {
 	dir := t.TempDir()
-	for _, name := range []string{"package.json", "package-lock.json", "driver.js"} {
+	for _, name := range []string{"package.json", "package-lock.json", "driver.js", "login.js"} {
 		text, err := os.ReadFile(clientSources + "node/" + name)
 		must(t, err)
 		must(t, os.WriteFile(filepath.Join(dir, name), text, 0o644))
 	}
 	output(t, harness.Command(bounded(t), "npm", "ci", "--prefix", dir, "--omit=dev", "--ignore-scripts", "--no-audit", "--no-fund"), "")
+	return dir
+}
+
+func TestKafkaClientKafkajs(t *testing.T) {
+	dir := installKafkajs(t)
 	version := output(t, harness.Command(bounded(t), "node", "-p", "require(process.argv[1]).version", dir+"/node_modules/kafkajs/package.json"), "")
 	kafkaClient{
 		name: "kafkajs", version: strings.TrimSpace(version), codecs: everyCodec[:2], can: transactions | groupDeletion,

@@ -59,7 +59,7 @@ func differingFields(kafka, sluice map[string]string) (lines []string) {
 	return lines
 }
 
-// listed is an entry of differences.yaml.
+// listed is an entry of a file of differences.
 type listed struct {
 	Where, What, Why string
 	Match            []string
@@ -68,8 +68,8 @@ type listed struct {
 
 type listing []listed
 
-func readDifferences(t *testing.T) (known listing) {
-	file, err := os.ReadFile("differences.yaml")
+func readDifferences(t *testing.T, name string) (known listing) {
+	file, err := os.ReadFile(name)
 	if err == nil {
 		err = yaml.Unmarshal(file, &known)
 	}
@@ -78,7 +78,7 @@ func readDifferences(t *testing.T) (known listing) {
 	}
 	for i, d := range known {
 		if d.Where == "" || d.What == "" || d.Why == "" || len(d.Match) == 0 {
-			t.Fatalf("entry %d of differences.yaml needs where, what, why and match", i+1)
+			t.Fatalf("entry %d of %s needs where, what, why and match", i+1, name)
 		}
 		for _, glob := range d.Match {
 			known[i].patterns = append(known[i].patterns, regexp.MustCompile("^"+strings.ReplaceAll(regexp.QuoteMeta(glob), `\*`, ".*")+"$"))

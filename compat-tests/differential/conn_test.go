@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,7 +10,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
 )
 
 const patience = 20 * time.Second
@@ -19,6 +22,7 @@ var errClosed = errors.New("the server closed the connection")
 // conn sends exactly what it is given, and dials again after it was closed.
 type conn struct {
 	addr   string
+	login  sasl.Mechanism // nil for none
 	socket net.Conn
 }
 
@@ -41,9 +45,33 @@ func (c *conn) send(req kmsg.Request) (err error) {
 		if c.socket, err = net.Dial("tcp", c.addr); err != nil {
 			return err
 		}
+		if err := c.logIn(); err != nil {
+			return err
+		}
 	}
 	_ = c.socket.SetDeadline(time.Now().Add(patience))
 	_, err = c.socket.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID("differential")).AppendRequest(nil, req, 1))
+	return err
+}
+
+func (c *conn) logIn() error {
+	if c.login == nil {
+		return nil
+	}
+	if _, err := c.call(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: c.login.Name()}); err != nil {
+		return err
+	}
+	exchange, message, err := c.login.Authenticate(context.Background(), c.addr)
+	for done := false; !done && err == nil; {
+		var resp kmsg.Response
+		if resp, err = c.call(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: message}); err != nil {
+			return err
+		}
+		step := resp.(*kmsg.SASLAuthenticateResponse)
+		if err = kerr.ErrorForCode(step.ErrorCode); err == nil {
+			done, message, err = exchange.Challenge(step.SASLAuthBytes)
+		}
+	}
 	return err
 }
 

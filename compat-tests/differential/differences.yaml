@@ -6,22 +6,13 @@
 #   scenario/case: API field: Kafka's => Sluice's
 
 - where: ApiVersions
-  what: SASL, ACLs, quotas, SCRAM credentials, delegation tokens and streams groups (KIP-1071) are not served.
-  why: Sluice has no authentication, quotas or streams groups.
+  what: Delegation tokens and streams groups (KIP-1071) are not served.
+  why: Sluice signs tokens of its own, which Kafka clients present with OAUTHBEARER, and has no streams groups.
   match:
-    - "cluster/versions: ApiVersions ApiKeys[17]: present => absent"
-    - "cluster/versions: ApiVersions ApiKeys[29]: present => absent"
-    - "cluster/versions: ApiVersions ApiKeys[30]: present => absent"
-    - "cluster/versions: ApiVersions ApiKeys[31]: present => absent"
-    - "cluster/versions: ApiVersions ApiKeys[36]: present => absent"
     - "cluster/versions: ApiVersions ApiKeys[38]: present => absent"
     - "cluster/versions: ApiVersions ApiKeys[39]: present => absent"
     - "cluster/versions: ApiVersions ApiKeys[40]: present => absent"
     - "cluster/versions: ApiVersions ApiKeys[41]: present => absent"
-    - "cluster/versions: ApiVersions ApiKeys[48]: present => absent"
-    - "cluster/versions: ApiVersions ApiKeys[49]: present => absent"
-    - "cluster/versions: ApiVersions ApiKeys[50]: present => absent"
-    - "cluster/versions: ApiVersions ApiKeys[51]: present => absent"
     - "cluster/versions: ApiVersions ApiKeys[88]: present => absent"
     - "cluster/versions: ApiVersions ApiKeys[89]: present => absent"
     - "cluster/versions: ApiVersions ApiKeys[93]: present => absent"
@@ -261,3 +252,15 @@
   why: Producers expire by the gateway's clock, which a client cannot set.
   match:
     - "*: DescribeProducers *.LastTimestamp: past* => now"
+
+- where: Client quotas
+  what: "`request_percentage`, `controller_mutation_rate` and the quotas of IP addresses are refused."
+  why: Sluice limits bytes, messages and connections, and accepts no setting that it would not honour.
+  match:
+    - "quotas/not enforced: AlterClientQuotas *.ErrorCode: NONE => INVALID_REQUEST"
+
+- where: SCRAM credentials
+  what: A salted password of the wrong length is refused.
+  why: No password could log in with it.
+  match:
+    - "scram/unusable: AlterUserSCRAMCredentials *.ErrorCode: NONE => UNACCEPTABLE_CREDENTIAL"

@@ -55,17 +55,44 @@ var scenarios = []scenario{
 	{"txn-v1", 6, playTransactionsV1},
 	{"txn-v2", 4, playTransactionsV2},
 	{"random-txn", 8, playRandomTransactions},
+	{"unsecured", 3, playUnsecured},
+	{"scram", 1, playSCRAMUsers},
+	{"quotas", 2, playClientQuotas},
 }
+
+// serial has the scenarios whose rounds would disturb one another. In txn-v1, Kafka checks the
+// transactions of several clients at once, and gives all the error codes of the first one's version.
+var serial = []string{"txn-v1", "quotas", "acls", "decisions"}
 
 // transcripts has the steps of each round of each scenario.
 type transcripts map[string][]step
 
 func TestRepliesAreKafkas(t *testing.T) {
-	known := readDifferences(t)
-	sluice := harness.RunStandalone(t, "--initial-rebalance-delay", "0s").KafkaAddrs()[0]
-	versions := advertised(t, sluice)
-	want, got := kafkaTranscripts(t, versions), playAll(t, sluice, versions)
+	sluice := conn{addr: harness.RunStandalone(t, "--initial-rebalance-delay", "0s").KafkaAddrs()[0]}
+	versions := advertised(t, sluice.addr)
+	want := kafkaTranscripts(t, *reference, func() transcripts {
+		kafka := harness.Run(t, kafkaLayout(t))
+		defer kafka.Kill()
+		return playAll(t, conn{addr: kafka.KafkaAddrs()[0]}, versions, scenarios)
+	})
+	sent := expectSame(t, want, playAll(t, sluice, versions, scenarios), "differences.yaml")
+	if *only != "" {
+		return
+	}
+	for key, r := range versions {
+		for v := r.min; v <= r.max; v++ {
+			if !sent[[2]int16{key, v}] {
+				t.Errorf("%s v%d is advertised, and no scenario sent it", kmsg.NameForKey(key), v)
+			}
+		}
+	}
+	support.Application(t, "Apache Kafka, as the reference of the differential test", "4.4.0",
+		"Gave the same replies to valid and invalid requests at every advertised version of every API, but for the known differences")
+}
 
+// expectSame holds Sluice to Kafka's replies and a file of differences. It returns the keys and versions that it compared.
+func expectSame(t *testing.T, want, got transcripts, file string) map[[2]int16]bool {
+	known := readDifferences(t, file)
 	var found []difference
 	sent, steps := map[[2]int16]bool{}, 0
 	for _, round := range slices.Sorted(maps.Keys(got)) {
@@ -78,32 +105,33 @@ func TestRepliesAreKafkas(t *testing.T) {
 			sent[[2]int16{s.Key, s.Version}] = true
 		}
 	}
-	t.Logf("compared %d replies, at %d versions of %d APIs, with seed %d", steps, len(sent), len(versions), *seed)
+	t.Logf("compared %d replies, at %d versions, with seed %d", steps, len(sent), *seed)
 	for _, line := range known.unlisted(found) {
 		t.Error(line)
 	}
 	if *only != "" {
-		return
+		return sent
 	}
 	for _, pattern := range known.unseen(found) {
-		t.Errorf("differences.yaml lists what no longer shows: %s", pattern)
-	}
-	for key, r := range versions {
-		for v := r.min; v <= r.max; v++ {
-			if !sent[[2]int16{key, v}] {
-				t.Errorf("%s v%d is advertised, and no scenario sent it", kmsg.NameForKey(key), v)
-			}
-		}
+		t.Errorf("%s lists what no longer shows: %s", file, pattern)
 	}
 	for _, d := range known {
 		support.Difference(t, d.Where, d.What, d.Why)
 	}
-	support.Application(t, "Apache Kafka, as the reference of the differential test", "4.4.0",
-		"Gave the same replies to valid and invalid requests at every advertised version of every API, but for the known differences")
+	return sent
 }
 
-func kafkaTranscripts(t *testing.T, versions versionTable) (played transcripts) {
-	if saved, err := os.ReadFile(*reference); err == nil {
+func kafkaLayout(t *testing.T, properties ...string) harness.Layout {
+	return harness.WithEnv([]string{"JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1"}, func(dir string) (*harness.Cluster, error) {
+		return harness.NewKafka(t.Context(), dir, 1, append(properties, "group.initial.rebalance.delay.ms=0",
+			"offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1", "share.coordinator.state.topic.num.partitions=1",
+			"share.coordinator.state.topic.replication.factor=1", "share.coordinator.state.topic.min.isr=1")...)
+	})
+}
+
+// kafkaTranscripts reads them from file if -reference has kept them there, and otherwise plays.
+func kafkaTranscripts(t *testing.T, file string, play func() transcripts) (played transcripts) {
+	if saved, err := os.ReadFile(file); err == nil {
 		if err := json.Unmarshal(saved, &played); err != nil {
 			t.Fatal(err)
 		}
@@ -111,25 +139,19 @@ func kafkaTranscripts(t *testing.T, versions versionTable) (played transcripts) 
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		t.Fatal(err)
 	}
-	kafka := harness.Run(t, harness.WithEnv([]string{"JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1"}, func(dir string) (*harness.Cluster, error) {
-		return harness.NewKafka(t.Context(), dir, 1, "group.initial.rebalance.delay.ms=0",
-			"offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1", "share.coordinator.state.topic.num.partitions=1",
-			"share.coordinator.state.topic.replication.factor=1", "share.coordinator.state.topic.min.isr=1")
-	}))
-	defer kafka.Kill()
-	played = playAll(t, kafka.KafkaAddrs()[0], versions)
+	played = play()
 	if *reference != "" {
 		saved, _ := json.Marshal(played) // it is plain data
-		if err := os.WriteFile(*reference, saved, 0o644); err != nil {
+		if err := os.WriteFile(file, saved, 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
 	return played
 }
 
-func playAll(t *testing.T, addr string, versions versionTable) transcripts {
+func playAll(t *testing.T, server conn, versions versionTable, scenarios []scenario) transcripts {
 	began := time.Now()
-	if _, err := play(addr, versions, scenario{name: "warm", play: awaitCoordinators}, 0); err != nil {
+	if _, err := play(server, versions, scenario{name: "warm", play: awaitCoordinators}, 0); err != nil {
 		t.Fatal(err)
 	}
 	var (
@@ -139,9 +161,9 @@ func playAll(t *testing.T, addr string, versions versionTable) transcripts {
 	)
 	rounds.SetLimit(8)
 	playRound := func(s scenario, round int) error {
-		steps, err := play(addr, versions, s, round)
+		steps, err := play(server, versions, s, round)
 		if err != nil {
-			t.Errorf("%s, round %d, against %s: %v", s.name, round, addr, err)
+			t.Errorf("%s, round %d, against %s: %v", s.name, round, server.addr, err)
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -151,14 +173,13 @@ func playAll(t *testing.T, addr string, versions versionTable) transcripts {
 	for _, s := range scenarios {
 		for round := 0; round < s.rounds && regexp.MustCompile(*only).MatchString(s.name); round++ {
 			rounds.Go(func() error { return playRound(s, round) })
-			// Kafka checks the transactions of several clients at once, and gives all the error codes of the first one's version.
-			if s.name == "txn-v1" {
+			if slices.Contains(serial, s.name) {
 				_ = rounds.Wait() // none fails
 			}
 		}
 	}
 	_ = rounds.Wait()
-	t.Logf("played against %s in %v", addr, time.Since(began).Round(time.Second))
+	t.Logf("played against %s in %v", server.addr, time.Since(began).Round(time.Second))
 	return played
 }
 

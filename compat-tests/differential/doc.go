@@ -6,4 +6,7 @@
 // reply becomes a set of fields, in which ids, addresses and times are replaced by
 // what they stand for, and the wording of errors is left out. Each field that
 // differs must match a pattern in differences.yaml, and each pattern must match.
+//
+// A second pair of servers has SASL and an authorizer. Its scenarios log in, manage
+// ACLs, and try every API under random rules. Its differences are in secured.yaml.
 package differential

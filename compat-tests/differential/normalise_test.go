@@ -1,7 +1,9 @@
 package differential
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -35,7 +37,7 @@ var foreign = regexp.MustCompile(`^(r\d\d-|marker-|__)`)
 // identities are the fields that tell the items of a list apart. Their order is no part of the protocol.
 var identities = []string{
 	"Topic", "TopicID", "Group", "GroupID", "TransactionalID", "ResourceName", "Name", "Feature", "Key", "ApiKey", "Partition", "MemberID",
-	"FirstOffset", "ProducerID",
+	"FirstOffset", "ProducerID", "User", "Mechanism",
 }
 
 // past is a time before the round that no retention has reached.
@@ -46,9 +48,45 @@ func (n *normaliser) fields(resp kmsg.Response) map[string]string {
 	if fetched, ok := resp.(*kmsg.FetchResponse); ok {
 		dropIdleAborts(fetched)
 	}
+	sortUnnamed(resp)
 	n.walk(fields, "", "", reflect.ValueOf(resp))
 	return fields
 }
+
+// sortUnnamed orders the lists whose items no one field tells apart.
+func sortUnnamed(resp kmsg.Response) {
+	switch r := resp.(type) {
+	case *kmsg.DescribeACLsResponse:
+		for _, resource := range r.Resources {
+			sortByContent(resource.ACLs)
+		}
+		sortByContent(r.Resources)
+	case *kmsg.DeleteACLsResponse:
+		for _, result := range r.Results {
+			sortByContent(result.MatchingACLs)
+		}
+	case *kmsg.DescribeClientQuotasResponse:
+		for _, entry := range r.Entries {
+			sortByContent(entry.Entity)
+			sortByContent(entry.Values)
+		}
+		sortByContent(r.Entries)
+	case *kmsg.AlterClientQuotasResponse:
+		for _, entry := range r.Entries {
+			sortByContent(entry.Entity)
+		}
+	}
+}
+
+func sortByContent[T any](items []T) {
+	content := func(item T) string {
+		text, _ := json.Marshal(item) // it is plain data
+		return wording.ReplaceAllString(string(text), "")
+	}
+	slices.SortFunc(items, func(a, b T) int { return strings.Compare(content(a), content(b)) })
+}
+
+var wording = regexp.MustCompile(`"ErrorMessage":(null|"[^"]*")`)
 
 func (n *normaliser) walk(fields map[string]string, path, name string, v reflect.Value) {
 	switch {
@@ -117,6 +155,9 @@ func (n *normaliser) scalar(name string, value any) string {
 	case []byte:
 		if name == "RecordBatches" || name == "Records" {
 			return n.batches(v)
+		}
+		if name == "SASLAuthBytes" && bytes.HasPrefix(v, []byte("r=")) {
+			return "a nonce and a salt"
 		}
 		return fmt.Sprintf("%q", v)
 	case []int32:

@@ -32,9 +32,9 @@ type player struct {
 	normaliser
 }
 
-func play(addr string, versions versionTable, s scenario, round int) (steps []step, err error) {
+func play(server conn, versions versionTable, s scenario, round int) (steps []step, err error) {
 	p := &player{
-		conn: &conn{addr: addr}, scenario: s.name, round: round, versions: versions, narrowed: versionTable{},
+		conn: &server, scenario: s.name, round: round, versions: versions, narrowed: versionTable{},
 		rand:       rand.New(rand.NewPCG(*seed, hash(s.name, round))),
 		normaliser: normaliser{prefix: fmt.Sprintf("r%02d-%s-", round, s.name), began: time.Now().UnixMilli(), aliases: map[any]string{}},
 	}
@@ -101,7 +101,7 @@ func (p *player) prepare(req kmsg.Request) kmsg.Response {
 
 // park sends a request on a connection of its own, and returns the way to wait for its reply.
 func (p *player) park(name string, req kmsg.Request) func() kmsg.Response {
-	c := &conn{addr: p.conn.addr}
+	c := &conn{addr: p.conn.addr, login: p.conn.login}
 	req.SetVersion(p.version(kmsg.Key(req.Key())))
 	if err := c.send(req); err != nil {
 		panic(err)
@@ -150,7 +150,8 @@ func (p *player) await(done func() bool) {
 
 func changesMetadata(req kmsg.Request) bool {
 	switch kmsg.Key(req.Key()) {
-	case kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs:
+	case kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs,
+		kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.AlterUserSCRAMCredentials, kmsg.AlterClientQuotas:
 		return true
 	default:
 		return false

@@ -21,6 +21,7 @@ const (
 	APIs         Table = "apis"
 	Features     Table = "features"
 	Clients      Table = "clients"
+	Logins       Table = "logins"
 	Applications Table = "applications"
 	Suites       Table = "suites"
 	Exceptions   Table = "exceptions"

@@ -13,6 +13,7 @@ func TestSteady(t *testing.T) {
 	support.Record(t, support.APIs, "9", "Nine", "0")
 	support.Record(t, support.Features, "f", "1")
 	support.Record(t, support.Clients, make([]string, 8)...)
+	support.Record(t, support.Logins, make([]string, 2)...)
 	support.Record(t, support.Suites, make([]string, 6)...)
 	support.Record(t, support.Exceptions, make([]string, 4)...)
 	t.Run("inner", func(t *testing.T) { support.Difference(t, "Fetch", "a | b", "why") })
