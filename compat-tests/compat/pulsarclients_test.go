@@ -65,7 +65,8 @@ func (k killer) Write(said []byte) (int, error) {
 	return len(said), nil
 }
 
-func TestPulsarsPythonClient(t *testing.T) {
+// pulsarPython returns an interpreter that has Pulsar's client.
+func pulsarPython(t *testing.T) string {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		t.Fatal(err)
@@ -76,7 +77,11 @@ func TestPulsarsPythonClient(t *testing.T) {
 		output(t, harness.Command(bounded(t), "python3", "-m", "venv", "--clear", venv), "")
 	}
 	output(t, harness.Command(bounded(t), python, "-m", "pip", "install", "--quiet", "-r", "testdata/python/requirements.txt"), "")
+	return python
+}
 
+func TestPulsarsPythonClient(t *testing.T) {
+	python := pulsarPython(t)
 	program := func(t *testing.T, args ...string) *exec.Cmd {
 		return harness.Command(bounded(t), python, append([]string{"testdata/python/scenarios.py"}, args...)...)
 	}
