@@ -5,16 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"sluice/compat-tests/harness"
 )
-
-// Live writes are a record each liveInterval, each sent at once.
-const liveInterval = time.Millisecond
 
 // backlog times live writes alone, and then while a consumer reads the bucket as fast as it can.
 // That consumer and MinIO stand for other machines, so they get only the cores that are left over.
@@ -84,32 +79,6 @@ func (c *cold) drainElsewhere(ctx context.Context) error {
 	return err
 }
 
-// liveWrites returns the 99th percentile, in ms, of the time from when a record is sent to its ack.
 func (c *cold) liveWrites(ctx context.Context, topic string) (float64, error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.node.KafkaAddr), kgo.DefaultProduceTopic(topic), kgo.DisableClientMetrics(),
-		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0))
-	if err != nil {
-		return 0, err
-	}
-	defer client.Close()
-	if err := client.ProduceSync(ctx, &kgo.Record{Value: c.value(0)}).FirstErr(); err != nil {
-		return 0, err
-	}
-	took := make([]time.Duration, max(c.duration/liveInterval, 1))
-	var failure error // promises are called one at a time
-	began := time.Now()
-	for i := range took {
-		time.Sleep(time.Until(began.Add(time.Duration(i) * liveInterval)))
-		sent := time.Now()
-		client.Produce(ctx, &kgo.Record{Value: c.value(i)}, func(_ *kgo.Record, err error) {
-			if took[i] = time.Since(sent); err != nil {
-				failure = err
-			}
-		})
-	}
-	if err := client.Flush(ctx); err != nil {
-		return 0, err
-	}
-	slices.Sort(took)
-	return took[len(took)*99/100].Seconds() * 1e3, failure
+	return liveWrites(ctx, c.duration, c.value, kgo.SeedBrokers(c.node.KafkaAddr), kgo.DefaultProduceTopic(topic))
 }

@@ -95,6 +95,7 @@ func (s *settings) report(figures samples) string {
 	}
 
 	reportCold(figures, heading, line)
+	s.reportQuotas(figures, heading, line)
 
 	heading("The disk alone: direct writes to a growing file, each synced", "Measured")
 	line("8 MiB at a time, MB/s", spread(figures[key{system: disk, quantity: throughput}]))

@@ -55,6 +55,7 @@ type row struct {
 	kafkaProperties []string
 	serverFlags     []string // of Sluice
 	roles           []string // of Sluice's nodes, if they do not each have all
+	auth            bool     // Sluice's clients must log in
 	load            []string // flags of `sluice bench`
 	write, read     phase    // of a transfer
 	subscribes      bool     // read needs a Pulsar subscription
@@ -134,5 +135,5 @@ func allRows() []row {
 			{"A fixed bound: a cold read of one partition with 30 ms added to each request, MB/s", farRate, nobody, 100},
 			{"Its own live writes alone: their 99th percentile while a backlog drains from MinIO, ms", tailLatency, undisturbed, 2},
 		},
-	}, sortedRow()}, transactionRows(), rebalanceRows(), failoverRows())
+	}, sortedRow()}, transactionRows(), rebalanceRows(), quotaRows(), failoverRows())
 }

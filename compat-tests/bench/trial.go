@@ -30,6 +30,7 @@ type trial struct {
 	system  system
 	figures samples
 	cluster *harness.Cluster
+	env     []string // of the load
 }
 
 // outcome is the JSON of `sluice bench`, and what that process cost.
@@ -53,10 +54,15 @@ func (t *trial) run(ctx context.Context) (err error) {
 		t.cluster, err = harness.NewPulsar(ctx, dir)
 	case t.row.roles != nil:
 		t.cluster, err = harness.NewRoles(dir, t.row.roles, flags...)
-	case t.row.nodes == 1:
-		t.cluster, err = harness.NewStandalone(dir, flags...)
 	default:
-		t.cluster, err = harness.NewServe(dir, t.row.nodes, flags...)
+		layout := harness.Serve(t.row.nodes, flags...)
+		if t.row.nodes == 1 {
+			layout = harness.Standalone(flags...)
+		}
+		if t.row.auth {
+			layout = harness.WithAuth(layout)
+		}
+		t.cluster, err = layout(dir)
 	}
 	if err != nil {
 		return err
@@ -111,7 +117,7 @@ func (t *trial) load(ctx context.Context, warmup, duration time.Duration) (outco
 		"bench", "--json", "--bootstrap", strings.Join(t.cluster.KafkaAddrs(), ","),
 		"--warmup", warmup.String(), "--duration", duration.String(), "--max-bytes", fmt.Sprint(phaseBytes / t.row.nodes),
 	}, t.row.load, t.benchFlags)...)
-	cmd.Stderr = os.Stderr
+	cmd.Env, cmd.Stderr = append(cmd.Env, t.env...), os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return outcome{}, fmt.Errorf("%s: %w", cmd, err)
