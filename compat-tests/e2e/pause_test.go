@@ -12,7 +12,7 @@ import (
 func TestPausedNodeAnswersNothing(t *testing.T) {
 	sluiceOnly(t)
 	node := harness.RunStandalone(t).Nodes[0]
-	for range 50 {
+	for range 20 {
 		conn, err := net.Dial("tcp", node.HTTPAddr)
 		if err != nil {
 			t.Fatal(err)

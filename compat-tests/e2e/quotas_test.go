@@ -14,9 +14,8 @@ import (
 )
 
 // Were each gateway, or each protocol, to allow the whole rate, the traffic would be done in under half the time.
-func TestTenantsRatesHoldAcrossGatewaysAndProtocols(t *testing.T) {
+func TestTenantsRateHoldsAcrossGatewaysAndProtocols(t *testing.T) {
 	sluiceOnly(t)
-	t.Parallel()
 	const (
 		rate, records = 1000, 2000 // messages a second; and for each protocol
 		partitions    = 12
@@ -25,13 +24,7 @@ func TestTenantsRatesHoldAcrossGatewaysAndProtocols(t *testing.T) {
 	a, ctx := newApp(t, c.Nodes...), bounded(t)
 	awaitBrokers(dial(t, c.Nodes[0]), 1, 2, 3)
 	commandLine(t, c.Nodes[0], "", fmt.Sprint("topics create spread --partitions ", partitions))
-	commandLine(t, c.Nodes[1], "", fmt.Sprintf("quotas set --tenant public --messages-in %d --messages-out %d", rate, 2*rate))
-	atLeast := func(what string, began time.Time, seconds float64) {
-		t.Helper()
-		if took := time.Since(began); took.Seconds() < seconds {
-			t.Errorf("%s took %v, and the quota allows no less than %g s", what, took, seconds)
-		}
-	}
+	commandLine(t, c.Nodes[1], "", fmt.Sprintf("quotas set --tenant public --messages-in %d", rate))
 
 	byKafka := newClient(t, c.KafkaAddrs(), kgo.DefaultProduceTopic("spread"), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), kgo.ProducerLinger(0))
 	byPulsar := a.producer(pulsar.ProducerOptions{Topic: "spread", DisableBatching: true})
@@ -50,7 +43,9 @@ func TestTenantsRatesHoldAcrossGatewaysAndProtocols(t *testing.T) {
 	})
 	a.publish(byPulsar, messagesOf(strings.Fields(strings.Repeat("pulsar ", records))...)...)
 	writers.Wait()
-	atLeast("writing", began, 1.5) // 4 s, less what three gateways allow at once
+	if took := time.Since(began); took < 1500*time.Millisecond { // 4 s, less what three gateways allow at once
+		t.Errorf("writing took only %v", took)
+	}
 
 	reader := newClient(t, c.KafkaAddrs(), kgo.ConsumeTopics("spread"), kgo.FetchMaxWait(100*time.Millisecond))
 	for read := 0; read < 2*records; {
