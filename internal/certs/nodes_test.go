@@ -1,14 +1,18 @@
 package certs
 
 import (
+	"bytes"
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/hex"
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 const (
@@ -133,6 +137,23 @@ func TestAuthorityThatAlsoSignsClientsMakesNoNodesOfThem(t *testing.T) {
 		_, err = open(*stranger)
 		expectError(t, err, want)
 	}
+}
+
+func TestCertificateFromAFastClockIsLoggedOnceAndTakenWhenItIsValid(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		ca, dir, key := newCA(), t.TempDir(), newKey()
+		n := must(OpenNodes(store(dir, ca.issue("node"), ca), "node", Reports{Logger: slog.New(slog.NewTextHandler(&log, nil))}))
+		defer n.Close()
+		template := &x509.Certificate{DNSNames: []string{"node"}, NotBefore: time.Now().Add(10 * time.Second), NotAfter: time.Now().Add(time.Hour)}
+		early := must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, template, ca.Certificate, key.Public(), ca.key))))
+		store(dir, identity{early, key}, ca)
+		time.Sleep(10 * time.Second)
+		awaitReload()
+		if !n.files.current.Load().own.Leaf.Equal(early) || strings.Count(log.String(), "level=WARN") != 1 {
+			t.Errorf("the log is:\n%s", &log)
+		}
+	})
 }
 
 func FuzzParseSecrets(f *testing.F) {

@@ -150,18 +150,23 @@ func (w *watched[T]) poll() time.Duration {
 	contents, err := w.read()
 	if err == nil && !slices.EqualFunc(contents, w.loaded, bytes.Equal) {
 		if !slices.EqualFunc(contents, w.seen, bytes.Equal) {
-			w.seen = contents
+			w.seen, w.complaint = contents, ""
 			return settle
 		}
 		if err = w.load(contents); err == nil {
 			w.logger.Info("reloaded the TLS files", "file", w.files[slices.IndexFunc(w.files, func(f File) bool { return f.Path != "" })].Path)
 		}
 	}
-	w.stale.Store(err != nil)
-	if err == nil {
+	if w.stale.Store(err != nil); err == nil {
 		w.complaint = ""
-	} else if err.Error() != w.complaint {
-		w.complaint = err.Error()
+		return pollInterval
+	}
+	complaint := err.Error()
+	if contents != nil {
+		complaint = "contents" // of which the error may differ each time, by naming the time
+	}
+	if complaint != w.complaint {
+		w.complaint = complaint
 		w.logger.Warn("cannot reload the TLS files, so the old ones stay in use", "error", err)
 	}
 	return pollInterval

@@ -21,17 +21,19 @@ type port struct {
 	net.Listener
 	bound      string // with the real port number
 	advertised string
-	exposed    bool // beyond loopback
 }
+
+const clientGuard, nodeGuard = "--auth", "--cluster-secret-file"
 
 // A request is a port to bind.
 type request struct {
 	setting, addr string
 	// advertised is the HOST or HOST:PORT that others dial, if the operator gave one for this port.
 	advertised string
-	// guard is the flags that authenticate this kind of port, and guarded whether they were given.
+	// guard is the flag that authenticates this kind of port, and guarded whether the port is.
 	guard   string
 	guarded bool
+	tls     bool // of a port for clients
 }
 
 // resolve finds the address to bind, and refuses one that would expose an
@@ -60,6 +62,20 @@ func (s *Settings) resolve(ctx context.Context, r request) (netip.AddrPort, erro
 	return netip.AddrPortFrom(ip, uint16(number)), nil
 }
 
+// gap says how a port that is allowed still undoes --auth, if it does.
+func (s *Settings) gap(r request, ip netip.Addr) string {
+	switch {
+	case !s.access.enforce:
+		return ""
+	case !r.guarded:
+		return "whoever reaches this port has all the data, whatever --auth allows; give " + r.guard
+	case r.guard == clientGuard && !r.tls && !ip.IsLoopback():
+		return "passwords and tokens cross the network in the clear, as this port has no TLS"
+	default:
+		return ""
+	}
+}
+
 // bind opens a port until the node closes.
 func (n *Node) bind(ctx context.Context, r request) (port, error) {
 	addr, err := n.settings.resolve(ctx, r)
@@ -71,6 +87,9 @@ func (n *Node) bind(ctx context.Context, r request) (port, error) {
 		return port{}, config.Errorf(r.setting, "cannot listen on %s: %w", r.addr, errors.Unwrap(err))
 	}
 	n.onClose(r.setting, func() error { return ignoreClosed(listener.Close()) })
+	if gap := n.settings.gap(r, addr.Addr()); gap != "" {
+		n.logger.Warn(gap, "setting", r.setting, "addr", r.addr)
+	}
 
 	number := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 	host, _, _ := splitAddr(r.addr)
@@ -79,7 +98,7 @@ func (n *Node) bind(ctx context.Context, r request) (port, error) {
 	}
 	toldHost, toldNumber := splitAdvertised(r.advertised)
 	return port{
-		Listener: listener, exposed: !addr.Addr().IsLoopback(), bound: net.JoinHostPort(addr.Addr().String(), number),
+		Listener: listener, bound: net.JoinHostPort(addr.Addr().String(), number),
 		advertised: net.JoinHostPort(cmp.Or(toldHost, host), cmp.Or(toldNumber, number)),
 	}, nil
 }
@@ -96,7 +115,7 @@ func (s *Settings) clientRequest(l Listener) request {
 	if l.setting != "listener" { // a named listener is for a network of its own
 		l.Advertised = s.advertiseHost
 	}
-	return request{setting: l.setting, addr: l.Addr, advertised: l.Advertised, guard: "--auth", guarded: s.access.enforce}
+	return request{setting: l.setting, addr: l.Addr, advertised: l.Advertised, guard: clientGuard, guarded: s.access.enforce, tls: l.TLS}
 }
 
 func (s *Settings) nodeRequests() (requests []request) {
@@ -105,7 +124,7 @@ func (s *Settings) nodeRequests() (requests []request) {
 		member = request{setting: "etcd-member-addr", addr: s.memberAddr}
 	}
 	for _, r := range []request{{setting: "peer-addr", addr: s.peerAddr, advertised: s.advertisePeerAddr}, {setting: "etcd-addr", addr: s.etcdAddr}, member} {
-		if r.guard, r.guarded = "--cluster-secret-file", s.trust.enforced(); r.addr != "" {
+		if r.guard, r.guarded = nodeGuard, s.trust.enforced(); r.addr != "" {
 			requests = append(requests, r)
 		}
 	}
@@ -122,8 +141,6 @@ func (n *Node) listenForClients(ctx context.Context) error {
 		socket := accept.Listener{Listener: p.Listener, Name: l.Name}
 		if l.TLS {
 			socket.Listener, socket.HandshakeFailed = tls.NewListener(p.Listener, n.certificates.Config()), n.handshakeFailures(l.Protocol, l.Name)
-		} else if p.exposed && s.access.enforce {
-			n.logger.Warn("passwords and tokens cross the network in the clear on a port that has no TLS", "setting", l.setting, "addr", p.bound)
 		}
 		l.Addr, l.Advertised = p.bound, p.advertised
 		n.clients = append(n.clients, clientPort{l, socket})
@@ -132,14 +149,10 @@ func (n *Node) listenForClients(ctx context.Context) error {
 }
 
 func (n *Node) listenForNodes(ctx context.Context) error {
-	s := n.settings
-	for _, r := range s.nodeRequests() {
+	for _, r := range n.settings.nodeRequests() {
 		p, err := n.bind(ctx, r)
 		if err != nil {
 			return err
-		}
-		if s.access.enforce && !r.guarded {
-			n.logger.Warn("whoever reaches this port has all the data, whatever --auth allows; give --cluster-secret-file", "setting", r.setting, "addr", p.bound)
 		}
 		if r.setting == "peer-addr" {
 			n.peer = p

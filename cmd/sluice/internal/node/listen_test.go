@@ -1,6 +1,7 @@
 package node
 
 import (
+	"net/netip"
 	"strings"
 	"testing"
 )
@@ -50,6 +51,29 @@ func TestEachKindOfPortNeedsItsOwnGuardBeyondLoopback(t *testing.T) {
 		}
 		if got := strings.Join(refused, " "); got != want {
 			t.Errorf("with %q, these are refused: %s", guards, got)
+		}
+	}
+}
+
+func TestPortThatUndoesAuthIsWarnedOf(t *testing.T) {
+	for _, c := range []struct{ line, ip, want string }{
+		{"--insecure", "192.0.2.1", ""},
+		{"--auth", "127.0.0.1", "peer-addr etcd-members"},
+		{"--auth --cluster-secret-file s", "127.0.0.1", ""},
+		{"--auth --cluster-secret-file s", "192.0.2.1", "kafka-addr"},
+	} {
+		s, err := checked(t, "--pulsar-addr= --http-addr= --http-tls-addr :1 --tls-cert c --tls-key k "+c.line)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var warned []string
+		for _, r := range append(s.nodeRequests(), s.clientRequest(s.listeners[0]), s.clientRequest(s.listeners[1])) {
+			if s.gap(r, netip.MustParseAddr(c.ip)) != "" {
+				warned = append(warned, r.setting)
+			}
+		}
+		if got := strings.Join(warned, " "); got != c.want {
+			t.Errorf("%+v: warned of %q", c, got)
 		}
 	}
 }
