@@ -41,7 +41,8 @@ func (s *session) readFrame() error {
 	if err != nil {
 		return err
 	}
-	size, limit := 0, s.server.maxMessageBytes+wire.FramePadding
+	var size int
+	limit := s.server.maxMessageBytes+wire.FramePadding
 	if !s.connected.Load() {
 		limit = login.MaxFrameBytes
 	}

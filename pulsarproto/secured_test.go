@@ -104,7 +104,7 @@ func (r *rig) from(origin accept.Origin) *rig {
 	r.OK(err)
 	served := make(chan error)
 	go func() { served <- r.server.Serve(relay{l, origin}) }()
-	r.Cleanup(func() { _ = l.Close(); <-served })
+	r.Cleanup(func() { r.OK(l.Close()); r.Is(<-served, net.ErrClosed) })
 	other := *r
 	other.addr = l.Addr().String()
 	return &other
