@@ -42,7 +42,7 @@ func (s *session) readFrame() error {
 		return err
 	}
 	var size int
-	limit := s.server.maxMessageBytes+wire.FramePadding
+	limit := s.server.maxMessageBytes + wire.FramePadding
 	if !s.connected.Load() {
 		limit = login.MaxFrameBytes
 	}
