@@ -12,7 +12,7 @@ func TestPulsarAdminOwnSuite(t *testing.T) {
 		timeout:    2 * time.Minute,
 		workers:    8,
 		serve: func(t *testing.T, _ string) []string {
-			runPulsarStandalone(t, "--offload-url", "file://"+t.TempDir())
+			runSecuredPulsarStandalone(t, "--offload-url", "file://"+t.TempDir())
 			return nil
 		},
 	}.run(t)
