@@ -107,7 +107,7 @@ func (c *consumer) join(ctx context.Context, at place, cmd *wire.Subscribe, cfg 
 		return err
 	}
 	core, err := at.Subscribe(ctx, spec, cfg)
-	if isAny(err, subscription.ErrBusy, subscription.ErrHashRanges, subscription.ErrTypeMismatch) {
+	if isAny(err, subscription.ErrBusy, subscription.ErrHashRanges, subscription.ErrTypeMismatch, subscription.ErrFull) {
 		if err = c.session.server.seats.challenge(ctx, c.seat(at), c.session); err == nil {
 			core, err = at.Subscribe(ctx, spec, cfg)
 		}

@@ -52,7 +52,8 @@ func TestPulsarsJavaClient(t *testing.T) {
 		"Subscriptions.negativeAcksEndInDeadLetters",
 		"Topics.chunks", "Topics.patternWatcher", "Topics.httpServiceUrl", "Topics.readersAndSeeks", "Topics.exclusiveProducers",
 		"Transactions.acrossTopics", "Transactions.conflictsAndCumulativeAcks", "Transactions.readerAfterAbortAndTimeout",
-		"Admin.tenantsNamespacesAndTopics", "Admin.policies", "Admin.subscriptions", "Admin.offload", "Admin.compaction")
+		"Admin.tenantsNamespacesAndTopics", "Admin.policies", "Admin.subscriptions", "Admin.offload", "Admin.compaction",
+		"Admin.limitsOnClients", "Admin.ratesAndTheCluster")
 }
 
 // killer kills a node when a program says that it is under way.

@@ -35,14 +35,9 @@ func TestPulsarGoOwnSuite(t *testing.T) {
 	}.run(t)
 }
 
-// runPulsarStandalone starts what pulsar-client-go's suites expect to find, as its
+// runPulsarLayout starts what pulsar-client-go's suites expect to find, as its
 // start script and standalone.conf set it up, less TLS and authentication. The
 // ports are fixed, so it is only for a suite's serve.
-func runPulsarStandalone(t *testing.T, flags ...string) *harness.Node {
-	t.Helper()
-	return runPulsarLayout(t, harness.Standalone(flags...))
-}
-
 func runPulsarLayout(t *testing.T, layout harness.Layout) *harness.Node {
 	t.Helper()
 	node := harness.Run(t, harness.With(layout, func(c *harness.Cluster, _ string) error {

@@ -65,6 +65,87 @@ public class Admin extends Scenario {
         expect("a removed TTL", null, admin.topicPolicies().getMessageTTL(topic));
     }
 
+    public void limitsOnClients() throws Exception {
+        String namespace = "public/limited", topic = namespace + "/t";
+        var whole = new Policies();
+        whole.max_producers_per_topic = 1;
+        whole.subscription_types_enabled = Set.of("Shared");
+        admin.namespaces().createNamespace(namespace, whole);
+        admin.topics().createNonPartitionedTopic(topic);
+        var policies = admin.topicPolicies();
+        policies.setMaxConsumers(topic, 2);
+        policies.setMaxConsumersPerSubscription(topic, 1);
+        policies.setMaxSubscriptionsPerTopic(topic, 1);
+        policies.setDelayedDeliveryPolicy(topic, DelayedDeliveryPolicies.builder().active(true).maxDeliveryDelayInMillis(5000).build());
+        policies.setSubscriptionExpirationTime(topic, 90);
+        expect("the expiry", 90, policies.getSubscriptionExpirationTime(topic));
+        expect("the types", Set.of(Shared), admin.namespaces().getSubscriptionTypesEnabled(namespace));
+
+        var producer = unbatched(topic);
+        expectThrow(PulsarClientException.ProducerBusyException.class, () -> unbatched(topic));
+        expectThrow(PulsarClientException.NotAllowedException.class, () -> consumer(topic, Failover).subscribe());
+        var consumer = consumer(topic, Shared).subscribe();
+        expectThrow(PulsarClientException.ConsumerBusyException.class, () -> consumer(topic, Shared).subscribe());
+        expectThrow(PulsarClientException.NotAllowedException.class, () -> consumer(topic, Shared).subscriptionName("other").subscribe());
+        expectThrow(PulsarClientException.NotAllowedException.class, () -> producer.newMessage().deliverAfter(1, TimeUnit.HOURS).send());
+        var ids = send(producer, range(0, 3));
+        expect("messages", range(0, 3), numbers(receive(consumer, 3)));
+
+        var topics = admin.topics();
+        expect("the last but one", 1, number(topics.examineMessage(topic, "latest", 2)));
+        expect("by its index", ids.get(2), topics.getMessageIdByIndex(topic, 2));
+        expect("the backlog", 3L, topics.analyzeSubscriptionBacklog(topic, "s", Optional.empty()).getMessages());
+        expect("its size", true, topics.getBacklogSizeByMessageId(topic, ids.get(1)) > 0);
+        admin.namespaces().setEncryptionRequiredStatus(namespace, true);
+        expectThrow(PulsarClientException.NotAllowedException.class, () -> send(producer, range(3, 4)));
+        consumer.close();
+        admin.namespaces().unsubscribeNamespace(namespace, "s");
+        expect("subscriptions", List.of(), topics.getSubscriptions(topic));
+    }
+
+    public void ratesAndTheCluster() throws Exception {
+        String namespace = "public/metered";
+        var namespaces = admin.namespaces();
+        namespaces.createNamespace(namespace);
+        var dispatch = DispatchRate.builder().dispatchThrottlingRateInMsg(10).dispatchThrottlingRateInByte(-1).ratePeriodInSecond(2).build();
+        namespaces.setDispatchRate(namespace, dispatch);
+        namespaces.setPublishRate(namespace, new PublishRate(5, -1));
+        namespaces.setSubscribeRate(namespace, new SubscribeRate(3, 30));
+        namespaces.setPersistence(namespace, new PersistencePolicies(3, 3, 3, 0));
+        namespaces.setSubscriptionAuthMode(namespace, SubscriptionAuthMode.Prefix);
+        var whole = namespaces.getPolicies(namespace);
+        expect("among all policies", List.of(dispatch, new PublishRate(5, -1), new SubscribeRate(3, 30), SubscriptionAuthMode.Prefix), List.of(
+                whole.topicDispatchRate.get("test"), whole.publishMaxMessageRate.get("test"), whole.clusterSubscribeRate.get("test"), whole.subscription_auth_mode));
+        expect("the quorum", 3, namespaces.getPersistence(namespace).getBookkeeperAckQuorum());
+        namespaces.setProperty(namespace, "team", "billing");
+        expect("a property", "billing", namespaces.removeProperty(namespace, "team"));
+        expect("bundles", 1, namespaces.getBundles(namespace).getNumBundles());
+
+        var group = new ResourceGroup();
+        group.setPublishRateInMsgs(100);
+        admin.resourcegroups().createResourceGroup("gold", group);
+        expect("its rate", 100, admin.resourcegroups().getResourceGroup("gold").getPublishRateInMsgs());
+        namespaces.setNamespaceResourceGroup(namespace, "gold");
+        expect("the group", "gold", namespaces.getNamespaceResourceGroup(namespace));
+        expectThrow(PreconditionFailedException.class, () -> admin.resourcegroups().deleteResourceGroup("gold"));
+
+        var brokers = admin.brokers();
+        brokers.updateDynamicConfiguration("maxProducersPerTopic", "5000");
+        expect("what is set", Map.of("maxProducersPerTopic", "5000"), brokers.getAllDynamicConfigurations());
+        brokers.deleteDynamicConfiguration("maxProducersPerTopic");
+        admin.topics().createNonPartitionedTopic(namespace + "/t");
+        var owned = new HashSet<String>();
+        for (var broker : brokers.getActiveBrokers()) {
+            owned.addAll(brokers.getOwnedNamespaces("test", broker).keySet());
+        }
+        expect("an owner", true, owned.contains(namespace + "/0x00000000_0xffffffff"));
+        expect("bookies", 3, admin.bookies().getBookies().getBookies().size());
+
+        admin.clusters().createCluster("west", ClusterData.builder().serviceUrl("http://west.invalid:8080").build());
+        expect("its URL", "http://west.invalid:8080", admin.clusters().getCluster("west").getServiceUrl());
+        admin.clusters().deleteCluster("west");
+    }
+
     public void offload() throws Exception {
         String namespace = "public/cold", topic = namespace + "/t";
         var namespaces = admin.namespaces();
