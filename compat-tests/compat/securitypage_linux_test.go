@@ -13,7 +13,8 @@ import (
 	"sluice/compat-tests/harness"
 )
 
-// TestSecurityPage runs the page's blocks as they stand, on the page's own ports.
+// TestSecurityPage runs the page's blocks as they stand, on the page's own ports, and then
+// the recovery of the admin's password from the reference.
 func TestSecurityPage(t *testing.T) {
 	if !isolated(t) {
 		for _, program := range []string{"openssl", "curl", "kcat"} {
@@ -26,9 +27,10 @@ func TestSecurityPage(t *testing.T) {
 		rerunIsolated(t, "PATH="+bin+":"+filepath.Dir(pulsarPython(t))+":"+os.Getenv("PATH"), "no_proxy=*", "NO_PROXY=*")
 		return
 	}
-	page, err := os.ReadFile("../../docs/security.md")
-	must(t, err)
-	script, wants := scriptOf(string(page))
+	_, recovery, _ := strings.Cut(readAll(t, "../../docs", "access.md"), "## A lost admin password")
+	recovery = strings.ReplaceAll(recovery, "10.0.0.", "127.0.0.")
+	script, wants := scriptOf(readAll(t, "../../docs", "security.md") + fence(throughABookie) +
+		fence("export SLUICE_NEW_PASSWORD=recovered") + recovery + fence(afterRecovery))
 	if len(wants) < 10 {
 		t.Fatalf("the page has only %d checks", len(wants))
 	}
@@ -55,11 +57,24 @@ func TestSecurityPage(t *testing.T) {
 	}
 }
 
-const checkpoint = "=== checkpoint ==="
+const (
+	checkpoint = "=== checkpoint ==="
+
+	throughABookie = `sluice serve --roles bookie --cluster east --node-id 4 --data-dir d4 --etcd http://127.0.0.1:2379 --peer-addr 127.0.0.4:3181 \
+  --cluster-secret-file cluster.secret --auth --tls-cert server.pem --tls-key server.key --http-addr '' --http-tls-addr 127.0.0.3:8444 > node4.log 2>&1 &
+curl -fs --cacert ca.pem --retry 60 --retry-delay 1 --retry-all-errors https://127.0.0.3:8444/readyz
+sluice topics list --admin-url https://127.0.0.3:8444
+# prints: acme/prod/orders`
+
+	afterRecovery = `echo recovered | sluice users whoami --user admin --password-file -
+# prints: superuser`
+)
+
+func fence(commands string) string { return "\n```sh\n" + commands + "\n```\n" }
 
 // scriptOf returns a page's shell blocks, and what each "# prints:" line wants of the output since the last.
 func scriptOf(page string) (script string, wants []string) {
-	script = "set -euo pipefail\ntrap 'kill $(jobs -p); wait' EXIT\n"
+	script = "set -euo pipefail\ntrap 'kill $(jobs -p) || true; wait' EXIT\n"
 	for _, block := range regexp.MustCompile("(?ms)^```sh\n(.*?)^```$").FindAllStringSubmatch(page, -1) {
 		for line := range strings.Lines(block[1]) {
 			if want, ok := strings.CutPrefix(line, "# prints: "); ok {

@@ -1,6 +1,17 @@
 package admin
 
-import "testing"
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"sluice/gateway"
+	"sluice/gateway/auth"
+	"sluice/gateway/client"
+	"sluice/gateway/gatewaytest"
+)
 
 func TestUsersAreMadeChangedAndDeleted(t *testing.T) {
 	const ann = " /api/v1/users/ann"
@@ -78,4 +89,56 @@ func TestPermissionsAreAViewOfTheRules(t *testing.T) {
 		step{"PUT namespaces/public/new", whole, 204, ""},
 		step{"GET namespaces/public/new", "", 200, whole},
 	)
+}
+
+func TestTenantWaitsOnlyForItsOwnRequests(t *testing.T) {
+	t.Parallel()
+	g := gatewaytest.New(t).Start(t, gatewaytest.Enforce)
+	for _, tenant := range []string{"busy", "calm"} {
+		gatewaytest.AddUser(t, g, tenant, gatewaytest.AddNamespace(t, g, tenant, "ns"))
+	}
+	h := New(Config{Core: func() (*gateway.Gateway, *client.Client) { return g, nil }})
+	status := func(user string, patience time.Duration) int {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, "GET", adminPath+"/tenants", nil)
+		r.SetBasicAuth(user, gatewaytest.Password)
+		h.ServeHTTP(w, r)
+		return w.Code
+	}
+	var done func()
+	for range maxAtOnce {
+		var err error
+		done, err = h.turns.take(t.Context(), "busy")
+		succeed(t, err)
+	}
+	if busy, calm := status("busy", 10*time.Millisecond), status("calm", time.Minute); busy != 429 || calm != 200 {
+		t.Errorf("the busy tenant got %d, and the other %d", busy, calm)
+	}
+	if done(); status("busy", time.Minute) != 200 || len(h.turns.tenants) != 1 {
+		t.Errorf("a turn was not passed on, or a queue was kept: %v", h.turns.tenants)
+	}
+}
+
+func FuzzAccessBodiesAreTakenOrRefused(f *testing.F) {
+	for _, body := range []string{
+		`{"home":"a/b","confinedTo":"a","role":"monitor","password":"p"}`, `{"secret":"AA==","url":"u"}`, `{"add":[{"principal":"p"}]}`,
+		`{"auth_policies":{"namespace_auth":{"a":["produce"]},"destination_auth":{"t/n/x":{"a":["consume"]}},"subscription_auth_roles":{"s":["a"]}}}`,
+	} {
+		f.Add([]byte(body))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		var change UserChange
+		rules, errRules := (&request{path: map[string]string{"tenant": "t", "namespace": "n"}, body: body}).initialRules()
+		for _, rule := range rules {
+			succeed(t, rule.Check())
+		}
+		for _, err := range []error{
+			errRules, decodeStrictly(body, &change), change.place(new(auth.User)), decodeStrictly(body, new(IssuerChange)), decodeStrictly(body, new(RuleChange)),
+		} {
+			if err != nil && statusOf(err) != http.StatusBadRequest && statusOf(err) != http.StatusPreconditionFailed {
+				t.Errorf("status %d for %v", statusOf(err), err)
+			}
+		}
+	})
 }

@@ -19,6 +19,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -28,6 +30,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"sluice/gateway"
+	"sluice/gateway/auth"
 	"sluice/gateway/client"
 	"sluice/httpapi/internal/login"
 )
@@ -54,6 +57,7 @@ type Handler struct {
 	cfg     Config
 	routes  []route
 	origins *http.CrossOriginProtection
+	turns   turns
 }
 
 // New makes a handler.
@@ -133,23 +137,46 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
-	if route.fresh {
-		if err := req.catchUp(ctx); err != nil {
-			return nil, refuse(http.StatusServiceUnavailable, "the cluster's metadata cannot be read: %v", err)
+	if route.fresh && !req.allows(auth.Describe, auth.Cluster()) {
+		done, err := h.turns.take(ctx, req.principal.Home.Tenant)
+		if err != nil {
+			return nil, err
 		}
-	} else if len(req.unmet(ctx, route.need)) > 0 {
-		brief, cancel := context.WithTimeout(ctx, secondLook)
-		_ = req.catchUp(brief) // without etcd, what is in memory decides
-		cancel()
+		defer done()
 	}
-	if err := req.require(ctx, route.need); err != nil {
+	if err := req.admit(ctx, route); err != nil {
 		return nil, err
 	}
 	reply, err := route.serve(req, ctx)
 	if r.Method != http.MethodGet {
-		req.auth.Audit(req.principal, r.Method+" "+r.URL.EscapedPath(), err, req.audited...)
+		req.audit(r.Method+" "+r.URL.EscapedPath(), err)
 	}
 	return reply, err
+}
+
+// admit returns nil if the route's handler may run.
+func (r *request) admit(ctx context.Context, route *route) error {
+	if route.fresh {
+		if err := r.catchUp(ctx); err != nil {
+			return refuse(http.StatusServiceUnavailable, "the cluster's metadata cannot be read: %v", err)
+		}
+	} else if len(r.unmet(ctx, route.need)) > 0 {
+		brief, cancel := context.WithTimeout(ctx, secondLook)
+		defer cancel()
+		_ = r.catchUp(brief) // without etcd, what is in memory decides
+	}
+	return r.require(ctx, route.need)
+}
+
+// audit cuts short what the caller wrote, so that a few requests cannot push the rest out of the log.
+func (r *request) audit(action string, err error) {
+	if errors.Is(err, auth.ErrDenied) {
+		return // it is there as a refusal, and those are rationed
+	}
+	if err != nil {
+		err = fmt.Errorf("%.512s", err.Error())
+	}
+	r.auth.Audit(r.principal, fmt.Sprintf("%.2048s", action), err, r.audited...)
 }
 
 // catchUp learns what was just stored through another gateway.
