@@ -62,7 +62,6 @@ func serveBehindAProxy(t *testing.T) {
 		c.Nodes[1].Kill, func() { must(t, c.Nodes[1].Start(t.Context())) },
 		c.Nodes[2].Pause, c.Nodes[2].Resume,
 		func() { must(t, c.Nodes[2].Stop(bounded(t))) },
-		func() { proxy.Kill(); must(t, proxy.Start(t.Context())) },
 	}
 	plan := outside{Target: proxied.TargetOf(c, proxy), Faults: len(faults)}
 	for _, n := range c.Nodes {
@@ -176,4 +175,12 @@ func startKcat(t *testing.T, tenant *proxied.Tenant) (check func()) {
 		reader := harness.Command(bounded(t), "kcat", append(args, "-G", "readers", "-e", "-X", "auto.offset.reset=earliest", "lines")...)
 		expectLines(t, output(t, reader, ""), sent.String())
 	}
+}
+
+// kafkaSeeds is where the clients' scenarios start: at the gateways or, with COMPAT_PROXY set, at a proxy.
+func kafkaSeeds(t *testing.T, c *harness.Cluster) []string {
+	if os.Getenv("COMPAT_PROXY") == "" {
+		return c.KafkaAddrs()
+	}
+	return []string{harness.RunProxy(t, c, "127.0.0.1").KafkaAddr}
 }

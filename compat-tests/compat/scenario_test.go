@@ -37,7 +37,7 @@ type kafkaClient struct {
 
 // run takes the client through each scenario that it is able to play, against three nodes.
 func (c kafkaClient) run(t *testing.T) {
-	seeds := harness.RunServe(t, 3, "--auto-create-topics=false").KafkaAddrs()
+	seeds := kafkaSeeds(t, harness.RunServe(t, 3, "--auto-create-topics=false"))
 	witness, err := kgo.NewClient(kgo.SeedBrokers(seeds...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.MetadataMinAge(10*time.Millisecond), kgo.ProducerBatchCompression(kgo.GzipCompression()))
 	must(t, err)

@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"sluice/compat-tests/harness"
 	"sluice/compat-tests/internal/proxied"
 )
@@ -64,6 +67,30 @@ func TestProxyCarriesATenantThroughAGatewaysCrash(t *testing.T) {
 		}
 	}
 
+	tenant.CreateTopic("hers")
+	pair, err := c.PKI.Client(proxied.User)
+	must(t, err)
+	topics, err := kadm.NewClient(newClient(t, []string{proxy.KafkaTLSAddr}, kgo.DialTLSConfig(c.PKI.ClientConfig(pair)))).ListTopics(bounded(t))
+	must(t, err)
+	equal(t, "the topics that her certificate shows", strings.Join(topics.Names(), " "), "hers")
+
 	tenant.Survive(60, c.Nodes[1].Kill)
 	must(t, proxy.Stop(bounded(t)))
+}
+
+func TestProxyRefusesWrongSettingsBeforeItLooksForEtcd(t *testing.T) {
+	sluiceOnly(t)
+	bin, err := harness.Binary()
+	must(t, err)
+	const rest = " --cluster test --pulsar-addr= --http-addr="
+	for flags, want := range map[string]string{
+		"--kafka-addr=127.0.0.1:0":                                         "needs the URLs",
+		"--etcd=http://127.0.0.1:1 --kafka-addr=":                          "every listener is off",
+		"--etcd=http://127.0.0.1:1 --kafka-addr=:0 --advertise-host=proxy": "--insecure",
+		"--etcd=http://127.0.0.1:1 --data-dir=data":                        "data-dir",
+	} {
+		if out, err := harness.Command(bounded(t), bin, strings.Fields("proxy "+flags+rest)...).CombinedOutput(); err == nil || !strings.Contains(string(out), want) {
+			t.Errorf("%s: got %v and %q, want %q", flags, err, out, want)
+		}
+	}
 }

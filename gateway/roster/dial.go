@@ -16,7 +16,8 @@ import (
 	"sluice/metadata"
 )
 
-// shunTime is how long a gateway that could not be reached is not dialled again.
+// shunTime is how long a gateway that could not be reached is not dialled again, beyond
+// twice the time that the dial took: all else on a client's connection waits for one.
 const shunTime = 500 * time.Millisecond
 
 // Gateway is one registration of a gateway.
@@ -32,8 +33,8 @@ type Gateway struct {
 }
 
 type failure struct {
-	err error
-	at  time.Time
+	err   error
+	until time.Time
 }
 
 func newGateway(r *Roster, record metadata.Gateway) *Gateway {
@@ -54,9 +55,10 @@ func Vouch(a *auth.Authority, p *auth.Principal) []byte {
 // Dial returns a connection on which the gateway serves the client.
 func (g *Gateway) Dial(ctx context.Context, client hop.Client) (net.Conn, error) {
 	last := g.failure.Load()
-	if last != nil && time.Since(last.at) < shunTime {
+	if last != nil && time.Now().Before(last.until) {
 		return nil, last.err
 	}
+	began := time.Now()
 	conn, err := g.dial(ctx, client)
 	switch {
 	case err == nil:
@@ -74,7 +76,7 @@ func (g *Gateway) Dial(ctx context.Context, client hop.Client) (net.Conn, error)
 	}
 	// The cause has addresses that clients are not to learn.
 	err = fmt.Errorf("gateway %d is out of the proxy's reach", g.Node)
-	g.failure.Store(&failure{err, time.Now()})
+	g.failure.Store(&failure{err, time.Now().Add(shunTime + 2*time.Since(began))})
 	return nil, err
 }
 

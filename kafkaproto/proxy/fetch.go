@@ -124,4 +124,9 @@ func (p *poll) await() {
 			p.links[i].nudge(p.call)
 		}
 	}
+	for range len(p.exchanges) - 1 {
+		stop := p.watch(p.server.replyMemory) // the replies that have come hold some
+		<-p.arrived
+		stop()
+	}
 }
