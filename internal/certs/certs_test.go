@@ -55,9 +55,9 @@ func newCA() identity {
 	return identity{must(sign(template, key, template, key)), key}
 }
 
-func (ca identity) issue(name string, usage ...x509.ExtKeyUsage) identity {
+func (i identity) issue(name string, usage ...x509.ExtKeyUsage) identity {
 	key := newKey()
-	return identity{must(sign(&x509.Certificate{DNSNames: []string{name}, ExtKeyUsage: usage}, key, ca.Certificate, ca.key)), key}
+	return identity{must(sign(&x509.Certificate{DNSNames: []string{name}, ExtKeyUsage: usage}, key, i.Certificate, i.key)), key}
 }
 
 func (i identity) certPEM() []byte {
