@@ -36,17 +36,23 @@ type Identity struct {
 	Listeners []metadata.Listener `json:"listeners"`
 }
 
-// The bodies of the routes for users, issuers and rules.
 type (
-	User           = admin.User
-	UserChange     = admin.UserChange
-	TokenRequest   = admin.TokenRequest
-	Token          = admin.Token
-	Issuer         = admin.Issuer
-	IssuerChange   = admin.IssuerChange
-	IssuerSettings = admin.IssuerSettings
-	RuleChange     = admin.RuleChange
-	RulesChanged   = admin.RulesChanged
+	// User is the reply about one.
+	User = admin.User
+	// UserChange makes or changes a user.
+	UserChange = admin.UserChange
+	// TokenRequest asks for a Token.
+	TokenRequest = admin.TokenRequest
+	// Token is the one reply that holds a secret.
+	Token = admin.Token
+	// Issuer is one in a listing.
+	Issuer = admin.Issuer
+	// IssuerChange makes or replaces an issuer.
+	IssuerChange = admin.IssuerChange
+	// RuleChange removes and adds rules.
+	RuleChange = admin.RuleChange
+	// RulesChanged is the reply to a RuleChange.
+	RulesChanged = admin.RulesChanged
 )
 
 func (s *Server) identity(w http.ResponseWriter, r *http.Request) {
