@@ -61,7 +61,7 @@ func TestClientsInsideAndOutsideAreEachToldTheirOwnAddresses(t *testing.T) {
 			leaders[p.Leader] = true
 		}
 		if !leaders[1] || !leaders[2] {
-			return fmt.Errorf("the leaders are %v (%v)", leaders, err)
+			return errors.Join(fmt.Errorf("the leaders are %v", leaders), err)
 		}
 		return nil
 	})
