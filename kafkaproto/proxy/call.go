@@ -29,11 +29,12 @@ type call struct {
 	// finish is what is left for the responder, if anything. It must not use the request.
 	finish func() error
 
-	frame  *buffers.Buffer
-	memory budget.Reservation
-	kept   int64 // of memory, once the request is dropped: a Produce pays for its reply ahead
-	routed map[id.Slot]*link
-	synced bool // the topics have caught up for it
+	frame      *buffers.Buffer
+	memory     budget.Reservation
+	tenantPart budget.Reservation // of a Produce, as much again
+	kept       int64              // of memory, once the request is dropped: a Produce pays for its reply ahead
+	routed     map[id.Slot]*link
+	synced     bool // the topics have caught up for it
 
 	// replies is for the links' readers. It is held while one waits for memory, since
 	// a reservation that waited twice at once could be stuck behind itself.
@@ -63,6 +64,11 @@ func (c *call) read() (kmsg.Key, error) {
 		if stop(); err != nil {
 			return 0, err
 		}
+		if key == kmsg.Produce {
+			if err := c.reserveForTenant(length); err != nil {
+				return 0, err
+			}
+		}
 		if err := c.reserve(&c.memory, cost); err != nil {
 			return 0, err
 		}
@@ -81,6 +87,7 @@ func (c *call) dropRequest() {
 	c.frame.Release()
 	c.frame, c.Body, c.ClientID = nil, nil, nil
 	c.memory.Resize(c.kept)
+	c.tenantPart.Resize(c.kept)
 }
 
 // roomForReply returns a buffer that is good until release, and the budget that it is held against.

@@ -79,6 +79,30 @@ func TestGatewaysHearOnlyOfClientsThatHaveLoggedIn(t *testing.T) {
 	c.expectClosed() // though it is idle
 }
 
+func TestTenantWhoseProducesAreStuckLeavesMemoryForOthers(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1, gatewaytest.Enforce)
+	r.timeouts.patience = time.Hour
+	gatewaytest.AddUser(t, r.gateways[0], "alice", gatewaytest.AddNamespace(t, r.gateways[0], "acme", "shop", "alice"))
+	r.createTopic("public", 1)
+
+	const stuck = 5
+	frame := kafkaproto.Request{Body: produceRequest("hers", -1, make([]byte, r.produceMemory.Limit()/3), 0)}.AppendTo(nil)
+	for range stuck {
+		c := r.dial()
+		c.logIn("alice", gatewaytest.Password)
+		_, err := c.Write(frame[:2*readBufferBytes])
+		r.must(err)
+	}
+	hers, leave := r.tenants.join("acme")
+	defer leave()
+	r.eventually("all but one wait", func() bool { return hers.Waiting() == stuck-1 })
+	c := r.dial()
+	c.logIn(auth.AdminName, gatewaytest.Password)
+	code, _ := c.produce("public", -1)
+	r.equal("the neighbour's code", code, 0)
+}
+
 func TestSilentClientIsClosed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1, gatewaytest.Enforce)

@@ -72,6 +72,7 @@ type Server struct {
 
 	// The budgets are apart for the reason that a gateway's are.
 	produceMemory, controlMemory, replyMemory *budget.Budget
+	tenants                                   tenants
 }
 
 // New makes a server. It must be closed before its roster.
@@ -86,6 +87,7 @@ func New(cfg Config) *Server {
 		controlMemory: budget.New(cfg.RequestMemory / 8),
 		replyMemory:   budget.New(cfg.RequestMemory / 2),
 	}
+	s.tenants.limit, s.tenants.byName = s.produceMemory.Limit()/4, map[string]*tenant{}
 	metrics := promauto.With(cfg.Metrics)
 	s.dropped = metrics.NewCounterVec(prometheus.CounterOpts{
 		Name: "sluice_proxy_kafka_dropped_total", Help: "Kafka connections that the proxy ended, by reason.",

@@ -64,13 +64,16 @@ type session struct {
 	patientAt time.Time // when it last waited for a failover
 	turn      int       // counts fetches, so that gateways take turns at coming first
 	shares    map[shareMember]*shareSession
+
+	tenantMemory *budget.Budget // nil until the first Produce, and without authentication
+	leaveTenant  func()
 }
 
 func newSession(server *Server, conn net.Conn, origin accept.Origin) *session {
 	s := &session{
 		server: server, roster: server.cfg.Roster, conn: conn, origin: origin, connected: time.Now(),
 		queue: make(chan *call, maxInFlight), in: bufio.NewReaderSize(conn, readBufferBytes),
-		links: map[*roster.Gateway]*link{}, shares: map[shareMember]*shareSession{},
+		links: map[*roster.Gateway]*link{}, shares: map[shareMember]*shareSession{}, leaveTenant: func() {},
 	}
 	s.ctx, s.abort = context.WithCancelCause(context.Background())
 	s.idle = time.AfterFunc(server.timeouts.idle, func() {
@@ -111,6 +114,7 @@ func (s *session) run() {
 	s.workers.Wait()
 	s.idle.Stop()
 	s.login.stopClock()
+	s.leaveTenant()
 	s.report(context.Cause(s.ctx))
 }
 
