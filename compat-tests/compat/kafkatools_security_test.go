@@ -37,7 +37,7 @@ func TestKafkasJavaToolsManageUsersACLsAndQuotas(t *testing.T) {
 	k := &kafkaTools{t, jvm}
 
 	k.run(configsTool, user+" --alter --add-config SCRAM-SHA-256=[iterations=8192,password="+loginPassword+"]"+admin, `^Completed updating`)
-	k.run(configsTool, user+" --alter --add-config SCRAM-SHA-512=[password="+loginPassword+"]"+admin, `^Completed updating`)
+	k.run(configsTool, user+" --alter --add-config-file "+write("alice.properties", "SCRAM-SHA-512=password="+loginPassword)+admin, `^Completed updating`)
 	k.run(configsTool, "--entity-type users --describe"+admin, `'alice' are .*SCRAM-SHA-256=iterations=8192`, `'admin' are `)
 	k.refused(topicsTool, "--list"+withPassword("SCRAM-SHA-256", scram, loginUser, "wrong"), `wrong user name or password`)
 	k.refused(topicsTool, "--create --topic orders-1"+alice, `TopicAuthorizationException|not authorized`)

@@ -18,7 +18,10 @@ def open_librdkafka() -> Callable[[], object]:
     from confluent_kafka import KafkaException, Producer
 
     def stop(error: Any) -> None:
-        if error is not None and error.name() not in ("_TRANSPORT", "_ALL_BROKERS_DOWN"):
+        if error is not None and error.name() not in (
+            "_TRANSPORT",
+            "_ALL_BROKERS_DOWN",
+        ):
             raise KafkaException(error)
 
     config: dict[str, Any] = {
