@@ -133,6 +133,7 @@ func Start(ctx context.Context, cfg Config) (_ *Gateway, err error) {
 		cfg.CacheBytes = defaultCacheBytes()
 	}
 	cfg.Defaults = cmp.Or(cfg.Defaults, catalog.DefaultPolicy())
+	cfg.Self.Auth = cfg.Auth.Enforce
 	cfg.Defaults.Tiers.Offload = cfg.Bucket != nil
 	g := &Gateway{
 		cfg: cfg, due: newSchedule(), reapNow: make(chan struct{}, 1), purgeNow: make(chan struct{}, 1), closing: make(chan struct{}),
@@ -195,6 +196,7 @@ func Start(ctx context.Context, cfg Config) (_ *Gateway, err error) {
 	g.stop = func() { unsubscribe(); stop() }
 	g.background.Go(func() { g.followSlots(running) })
 	g.background.Go(func() { g.followTraffic(running) })
+	g.background.Go(func() { g.watchOpenDoors(running) })
 	g.background.Go(func() { g.followStorage(running) })
 	g.background.Go(func() { g.sweep(running) })
 	g.background.Go(func() { g.reap(running) })

@@ -289,3 +289,18 @@ func TestEnforcingNeedsASuperuser(t *testing.T) {
 		}
 	}
 }
+
+func TestGatewayThatDoesNotEnforceIsPointedOut(t *testing.T) {
+	t.Parallel()
+	cluster, log := gatewaytest.New(t), new(lockedBuffer)
+	cluster.Start(t, func(cfg *gateway.Config) {
+		gatewaytest.Enforce(cfg)
+		cfg.Logger = slog.New(slog.NewTextHandler(log, nil))
+	})
+	cluster.Start(t, func(cfg *gateway.Config) { cfg.Self.Node = 2 })
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(log.String(), `to the cluster" nodes=[2]`); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("the log is:\n%s", log)
+		}
+	}
+}
