@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// Anyone, as a rule's principal, is each whose home is the rule's namespace. As
-	// its host it is any address, and as its literal name any resource of its kind.
+	// Anyone as a rule's principal is, to allow, each whose home is the rule's namespace, and to deny,
+	// everyone. As its host it is any address, and as its literal name any resource of its kind.
 	Anyone = "*"
 
 	maxRules             = 500_000
