@@ -189,7 +189,7 @@ func (s *session) exchangeToken() error {
 		return err
 	}
 	binary.BigEndian.PutUint32(prefix, uint32(len(reply)))
-	return s.write(net.Buffers{append(prefix, reply...)}, nil)
+	return s.write(net.Buffers{prefix, reply}, nil)
 }
 
 // watchPrincipal ends the connection when its credential expires or is revoked,

@@ -40,7 +40,7 @@ func (c *testConn) tryLogin(handshake int16, m clientsasl.Mechanism) *kmsg.SASLA
 	c.t.Helper()
 	expectCode(c.t, "the handshake", call[*kmsg.SASLHandshakeResponse](c, &kmsg.SASLHandshakeRequest{Version: handshake, Mechanism: m.Name()}).ErrorCode, nil)
 	exchange, message, err := m.Authenticate(c.t.Context(), "")
-	for done := false; err == nil; {
+	for err == nil {
 		resp := new(kmsg.SASLAuthenticateResponse)
 		if handshake > 0 {
 			resp = call[*kmsg.SASLAuthenticateResponse](c, &kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: message})
@@ -55,6 +55,7 @@ func (c *testConn) tryLogin(handshake int16, m clientsasl.Mechanism) *kmsg.SASLA
 		if resp.ErrorCode != 0 {
 			return resp
 		}
+		var done bool
 		if done, message, err = exchange.Challenge(resp.SASLAuthBytes); done {
 			return resp
 		}
