@@ -35,8 +35,7 @@ func (c *conn) produce(topic string, sequence int32) (code int16, offset int64) 
 
 func TestNoBatchOvertakesOneThatWasRefused(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 2, nil)
-	r.timeouts.refusal = patient
+	r := newRig(t, 2, nil, func(t *timeouts) { t.refusal = patient })
 	r.createTopic("ordered", 1)
 	idempotent, plain, probe, notLeader := r.dial(), r.dial(), r.dial(), kerr.NotLeaderForPartition.Code
 	expect := func(c *conn, sequence int32, wantCode int16, wantOffset int64) {

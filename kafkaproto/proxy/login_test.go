@@ -81,8 +81,7 @@ func TestGatewaysHearOnlyOfClientsThatHaveLoggedIn(t *testing.T) {
 
 func TestTenantWhoseProducesAreStuckLeavesMemoryForOthers(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 1, gatewaytest.Enforce)
-	r.timeouts.patience = time.Hour
+	r := newRig(t, 1, gatewaytest.Enforce, func(t *timeouts) { t.patience = time.Hour })
 	gatewaytest.AddUser(t, r.gateways[0], "alice", gatewaytest.AddNamespace(t, r.gateways[0], "acme", "shop", "alice"))
 	r.createTopic("public", 1)
 
@@ -105,15 +104,13 @@ func TestTenantWhoseProducesAreStuckLeavesMemoryForOthers(t *testing.T) {
 
 func TestSilentClientIsClosed(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 1, gatewaytest.Enforce)
-	r.timeouts.login = 20 * time.Millisecond
+	r := newRig(t, 1, gatewaytest.Enforce, func(t *timeouts) { t.login = 20 * time.Millisecond })
 	r.dial().expectClosed()
 }
 
 // No bytes make the proxy panic, hang or keep memory, which the rig checks.
 func FuzzConnection(f *testing.F) {
-	r := newRig(f, 2, nil)
-	r.timeouts.drain = 20 * time.Millisecond
+	r := newRig(f, 2, nil, func(t *timeouts) { t.drain = 20 * time.Millisecond })
 	r.createTopic("fuzzed", 4)
 	for key := range r.routes {
 		req := key.Request()

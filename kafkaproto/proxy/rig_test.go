@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -63,7 +64,7 @@ func (c counted) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-func newRig(t testing.TB, gateways int, edit func(*gateway.Config)) *rig {
+func newRig(t testing.TB, gateways int, edit func(*gateway.Config), waits ...func(*timeouts)) *rig {
 	r := &rig{TB: t, registry: prometheus.NewRegistry(), cut: map[string]bool{}, dialled: map[string][]net.Conn{}}
 	cluster := gatewaytest.New(t)
 	for node := range id.Node(gateways) {
@@ -96,6 +97,9 @@ func newRig(t testing.TB, gateways int, edit func(*gateway.Config)) *rig {
 		RequestMemory: 8 << 20, MaxConnections: 1000, Logger: logger, Metrics: r.registry,
 	})
 	r.timeouts.failover = 10 * time.Millisecond
+	for _, set := range waits {
+		set(&r.timeouts)
+	}
 	t.Cleanup(func() {
 		if held := r.produceMemory.Reserved() + r.controlMemory.Reserved() + r.replyMemory.Reserved(); held != 0 {
 			t.Errorf("%d bytes were not given back", held)
@@ -272,7 +276,7 @@ func (c *conn) receive(req kmsg.Request) kmsg.Response {
 	frame := make([]byte, 4)
 	_, err := io.ReadFull(c, frame)
 	c.must(err)
-	frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
+	frame = slices.Concat(frame, make([]byte, binary.BigEndian.Uint32(frame)))
 	_, err = io.ReadFull(c, frame[4:])
 	c.must(err)
 	resp := req.ResponseKind()

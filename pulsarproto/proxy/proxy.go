@@ -17,6 +17,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -111,7 +112,7 @@ func readConnect(r io.Reader) ([]byte, *wire.Connect, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	frame = append(frame, make([]byte, size+payload)...)
+	frame = slices.Grow(frame, size+payload)[:wire.HeaderBytes+size+payload]
 	if _, err := io.ReadFull(r, frame[wire.HeaderBytes:]); err != nil {
 		return nil, nil, err
 	}
