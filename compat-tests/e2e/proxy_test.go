@@ -67,6 +67,10 @@ func TestProxyCarriesATenantThroughAGatewaysCrash(t *testing.T) {
 		}
 	}
 
+	if !strings.Contains(proxy.LogTail(), "login failed") {
+		t.Error("the proxy has not audited the wrong password")
+	}
+
 	tenant.CreateTopic("hers")
 	pair, err := c.PKI.Client(proxied.User)
 	must(t, err)

@@ -74,6 +74,7 @@ func (s *session) newLink(g *roster.Gateway, conn net.Conn) *link {
 	l := &link{session: s, gateway: g, conn: conn}
 	s.links[g] = l
 	s.linked.Add(1)
+	s.origin.LoggedIn() // only now does a quota count it
 	s.workers.Go(func() {
 		defer s.unlink()
 		defer context.AfterFunc(s.ctx, l.close)()

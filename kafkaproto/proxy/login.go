@@ -52,7 +52,6 @@ func (s *session) admit() {
 		return
 	}
 	s.login.principal, s.login.settled = p, !authority.Enforced()
-	s.origin.LoggedIn()
 }
 
 func (s *session) partOfLogin(key kmsg.Key) bool {
@@ -150,7 +149,6 @@ func (c *call) advanceLogin() error {
 	}
 	c.login.stopClock()
 	c.login.principal, c.login.settled = c.login.exchange.Principal(), true
-	c.origin.LoggedIn()
 	c.linked.Add(1)
 	defer c.unlink()
 	for _, l := range c.links {

@@ -253,5 +253,7 @@ func (s *session) report(cause error) {
 		return
 	}
 	s.server.dropped.WithLabelValues(reason).Inc()
-	s.server.cfg.Logger.Info("closed a Kafka connection", "client", s.origin.Remote, "reason", cause)
+	if reason != "unauthenticated" { // which the audit log has, at a bounded rate
+		s.server.cfg.Logger.Info("closed a Kafka connection", "client", s.origin.Remote, "reason", cause)
+	}
 }

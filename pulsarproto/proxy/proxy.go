@@ -176,5 +176,7 @@ func (s *Server) refuse(client net.Conn, origin accept.Origin, why error) {
 
 func (s *Server) drop(origin accept.Origin, reason string, why error) {
 	s.dropped.WithLabelValues(reason).Inc()
-	s.cfg.Logger.Info("closed a Pulsar connection", "client", origin.Remote, "reason", why)
+	if !errors.Is(why, auth.ErrUnauthenticated) { // which the audit log has, at a bounded rate
+		s.cfg.Logger.Info("closed a Pulsar connection", "client", origin.Remote, "reason", why)
+	}
 }

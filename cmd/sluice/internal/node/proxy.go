@@ -78,6 +78,9 @@ func (n *Node) startProxy(ctx context.Context) error {
 	if err := n.listenForClients(ctx); err != nil {
 		return err
 	}
+	if err := n.openAudit(); err != nil {
+		return err
+	}
 	n.phase.Store(new("starting: waiting for etcd"))
 	entrances := n.entrances()
 	if sockets := n.sockets(HTTP); len(sockets) > 0 {
