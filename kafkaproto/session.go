@@ -203,7 +203,11 @@ func (s *session) report(cause error) {
 		return
 	}
 	s.server.metrics.dropped.WithLabelValues(reason).Inc()
-	s.server.logger.Info("closed a Kafka connection", "client", s.origin.Remote, "reason", cause)
+	log := s.server.logger.Info
+	if reason == "unauthenticated" {
+		log = s.server.logger.Debug // the audit log has the refusals, and bounds what a stranger can write
+	}
+	log("closed a Kafka connection", "client", s.origin.Remote, "reason", cause)
 }
 
 // meteredReader is the socket as the reader sees it.

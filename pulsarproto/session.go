@@ -126,7 +126,10 @@ func (s *session) run() {
 	s.abort(err)
 	helpers.Wait()
 	s.out.discard()
-	s.report(errors.Join(err, context.Cause(s.ctx)))
+	if cause := context.Cause(s.ctx); !errors.Is(err, cause) {
+		err = errors.Join(err, cause)
+	}
+	s.report(err)
 }
 
 // vacate gives up all that the client holds. Sends in flight are answered, for

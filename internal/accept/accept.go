@@ -15,6 +15,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // retryPause is the wait after a failed accept, as when descriptors run out.
@@ -38,6 +40,8 @@ type Config struct {
 type Acceptor struct {
 	cfg  Config
 	room *Room
+	// telling picks the failed handshakes that are logged, since any stranger can fail one.
+	telling rate.Sometimes
 
 	stopping context.Context
 	stop     context.CancelFunc
@@ -47,7 +51,7 @@ type Acceptor struct {
 
 // New returns an Acceptor with no listener yet.
 func New(cfg Config) *Acceptor {
-	a := &Acceptor{cfg: cfg, room: NewRoom(cfg.Limit)}
+	a := &Acceptor{cfg: cfg, room: NewRoom(cfg.Limit), telling: rate.Sometimes{Interval: 10 * time.Second}}
 	a.stopping, a.stop = context.WithCancel(context.Background())
 	return a
 }
@@ -110,7 +114,11 @@ func (a *Acceptor) admit(conn net.Conn, l net.Listener) {
 		conn, origin, err := Identify(a.stopping, conn, NameOf(l))
 		if err != nil {
 			CountFailure(l, err)
-			a.cfg.Logger.Debug("closed a connection", "protocol", a.cfg.Protocol, "client", origin.Remote, "reason", err)
+			level := slog.LevelDebug
+			if Attempted(err) {
+				a.telling.Do(func() { level = slog.LevelInfo })
+			}
+			a.cfg.Logger.Log(a.stopping, level, "closed a connection", "protocol", a.cfg.Protocol, "client", origin.Remote, "reason", err)
 			Abort(conn) // the client has had TLS's alert
 			return
 		}

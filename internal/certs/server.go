@@ -31,6 +31,11 @@ func (s *Server) Config() *tls.Config {
 	}}
 }
 
+// CheckHost says why a client that dials host would refuse the certificate in use, if its names are why.
+func (s *Server) CheckHost(host string) error {
+	return s.files.current.Load().own.Leaf.VerifyHostname(host)
+}
+
 // Close stops following the files.
 func (s *Server) Close() error {
 	s.files.close()

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 
@@ -84,13 +85,19 @@ func parseQuota(body []byte) (q metadata.Quota, err error) {
 	return q, err
 }
 
+// limitsOf is a quota for the audit log: the limits that it sets, as the API writes them.
+func limitsOf(q metadata.Quota) json.RawMessage {
+	text, _ := json.Marshal(q) // numbers only
+	return text
+}
+
 // setQuota reads the body, and stores it with write.
 func (r *request) setQuota(write func(metadata.Quota) error) (any, error) {
 	q, err := parseQuota(r.body)
 	if err != nil {
 		return nil, err
 	}
-	r.audited = []any{"quota", fmt.Sprintf("%+v", q)}
+	r.audited = []any{"quota", limitsOf(q)}
 	return nil, write(q)
 }
 
@@ -149,7 +156,7 @@ func (r *request) setClientQuota(ctx context.Context) (any, error) {
 	if u, err := r.auth.User(r.principal, entity.User.Name); err == nil && u.Home != r.namespaceName() && !absent(r.body) {
 		return nil, invalid("the home of user %s is %s, so a quota here would not bind it", entity.User.Name, u.Home)
 	}
-	r.audited = []any{"entity", fmt.Sprintf("%+.512v", entity), "quota", fmt.Sprintf("in %+v, out %+v", in, out)}
+	r.audited = []any{"entity", fmt.Sprintf("%+.512v", entity), "quota", limitsOf(metadata.Quota{In: in, Out: out})}
 	return nil, r.gateway.Quotas().EditClientQuota(ctx, r.namespaceName(), entity, func(c *quota.ClientQuota) error {
 		c.In, c.Out = in, out
 		return nil

@@ -25,13 +25,16 @@ func (c *client) aclsCommand() *cobra.Command {
 	})
 	list.Flags().StringVar(&principal, "principal", "", "only the rules that name this principal")
 	return parent("acls", "List, add and remove the rules of who may do what", list,
-		c.ruleVerb("add [NAMESPACE]", "Add rules to a namespace", addRules),
+		c.ruleVerb("add [NAMESPACE]", "Add rules to a namespace", c.addRules),
 		c.ruleVerb("remove [NAMESPACE]", "Remove the rules that the same flags would add", removeRules))
 }
 
 func rulesPath(ns metadata.Namespace) string { return ourRoot + namespacePath(ns) + "/rules" }
 
-func addRules(ctx context.Context, a admin, ns metadata.Namespace, rules []auth.Rule) (report, error) {
+func (c *client) addRules(ctx context.Context, a admin, ns metadata.Namespace, rules []auth.Rule) (report, error) {
+	if i := slices.IndexFunc(rules, func(r auth.Rule) bool { return len(r.Name) > 1 && strings.HasSuffix(r.Name, "*") }); i >= 0 {
+		fmt.Fprintf(c.stderr, "sluice: warning: the * in %q matches only itself; for a prefix, leave it out and give --prefixed\n", rules[i].Name)
+	}
 	var changed httpapi.RulesChanged
 	err := a.exchange(ctx, http.MethodPost, rulesPath(ns), httpapi.RuleChange{Add: rules}, &changed)
 	return done("Added %d rule(s) to %s", changed.Added, ns), err

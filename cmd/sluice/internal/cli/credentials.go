@@ -181,11 +181,15 @@ func (c *client) tlsConfig() (*tls.Config, error) {
 			return nil, &config.Error{Setting: "client-cert", Problem: err}
 		}
 		cfg.Certificates = []tls.Certificate{pair}
+		// By itself, Go keeps quiet about a certificate from another authority, and goes on as a stranger.
+		cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	return cfg, nil
 }
 
 func (c credentials) hasSecret() bool { return c.user != "" || c.token != "" }
+
+func (c credentials) hasCertificate() bool { return len(c.tls.Certificates) > 0 }
 
 // httpClient follows no redirect with a secret, which would go with it.
 func (c credentials) httpClient() *http.Client {

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -47,12 +49,8 @@ func (c *client) ask(ctx context.Context, path, query string, into any, genuine 
 	cred.sign(req)
 	c.warnIfInTheClear(cred, u)
 	resp, err := cred.httpClient().Do(req)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return fmt.Errorf("%s: %w; give its authority's certificate as --ca-file", u.Redacted(), errors.Unwrap(err))
-	}
 	if err != nil {
-		return fmt.Errorf("no node answers at %s (%w); start one with sluice standalone, or give a node's HTTP address as --admin-url, with https:// if it has TLS",
-			u.Redacted(), errors.Unwrap(err))
+		return unanswered(u, cred, errors.Unwrap(err))
 	}
 	defer func() { _ = resp.Body.Close() }() // only read
 
@@ -65,6 +63,8 @@ func (c *client) ask(ctx context.Context, path, query string, into any, genuine 
 	case problem.Error == "":
 	case code == http.StatusServiceUnavailable:
 		return fmt.Errorf("the node at %s is not ready (%s); try again, or give another node's --admin-url", u.Redacted(), problem.Error)
+	case code == http.StatusUnauthorized && !cred.hasSecret() && cred.hasCertificate():
+		return fmt.Errorf("%s; --client-cert needs an https:// --admin-url, and a node with --tls-client-ca", problem.Error)
 	case code == http.StatusUnauthorized && !cred.hasSecret():
 		return fmt.Errorf("%s; log in with --user, SLUICE_TOKEN, --token-file or, over https://, --client-cert", problem.Error)
 	case code == http.StatusNotImplemented:
@@ -73,6 +73,29 @@ func (c *client) ask(ctx context.Context, path, query string, into any, genuine 
 		return &adminError{code, problem.Error}
 	}
 	return fmt.Errorf("%s is not a Sluice node (it answered %s, with no cluster status); check --admin-url", u.Redacted(), resp.Status)
+}
+
+// unanswered says what to do about a request that got no reply.
+func unanswered(u *url.URL, cred credentials, err error) error {
+	_, misnamed := errors.AsType[x509.HostnameError](err)
+	_, unsigned := errors.AsType[x509.UnknownAuthorityError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	op, _ := errors.AsType[*net.OpError](err)
+	reached := (op == nil || op.Op != "dial") && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled)
+	switch {
+	case misnamed:
+		return fmt.Errorf("%s: %w; put a host that the certificate names in --admin-url", u.Redacted(), err)
+	case unsigned:
+		return fmt.Errorf("%s: %w; give its authority's certificate as --ca-file", u.Redacted(), err)
+	case untrusted:
+		return fmt.Errorf("%s: %w; check the node's --tls-cert", u.Redacted(), err)
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return fmt.Errorf("%s has no TLS; give it with http://, or give the node's --http-tls-addr as --admin-url", u.Redacted())
+	case reached && u.Scheme == "https" && cred.hasCertificate():
+		return fmt.Errorf("%s closed the connection (%w); --client-cert must be from the node's --tls-client-ca, for a client, and not expired", u.Redacted(), err)
+	}
+	return fmt.Errorf("no node answers at %s (%w); start one with sluice standalone, or give a node's HTTP address as --admin-url, with https:// if it has TLS",
+		u.Redacted(), err)
 }
 
 func (c *client) warnIfInTheClear(cred credentials, u *url.URL) {

@@ -125,7 +125,9 @@ func (p *producer) send(ctx context.Context, kafka *kgo.Client, in io.Reader, ma
 		sent++
 		line := sent
 		kafka.Produce(ctx, record, func(_ *kgo.Record, err error) {
-			if err != nil {
+			if errors.Is(err, kerr.PolicyViolation) {
+				fail(fmt.Errorf("line %d was refused, as when storage is past its quota (see sluice quotas get), and others may or may not be stored: %w", line, err))
+			} else if err != nil {
 				fail(fmt.Errorf("line %d was not acknowledged, and it and others may or may not be stored (see sluice status): %w", line, err))
 			}
 		})

@@ -141,6 +141,10 @@ func (n *Node) listenForClients(ctx context.Context) error {
 		socket := accept.Listener{Listener: p.Listener, Name: l.Name}
 		if l.TLS {
 			socket.Listener, socket.HandshakeFailed = tls.NewListener(p.Listener, n.certificates.Config()), n.handshakeFailures(l.Protocol, l.Name)
+			host, _, _ := splitAddr(p.advertised)
+			if err := n.certificates.CheckHost(host); err != nil {
+				n.logger.Warn("--tls-cert does not name the host that clients are told, so those that check will refuse it", "addr", p.advertised, "error", err)
+			}
 		}
 		l.Addr, l.Advertised = p.bound, p.advertised
 		n.clients = append(n.clients, clientPort{l, socket})
