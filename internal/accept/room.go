@@ -28,6 +28,7 @@ type Room struct {
 
 	mu        sync.Mutex // guards the rest, and every Seat
 	taken     int
+	arrivals  uint64
 	strangers map[netip.Addr]*list.List // of *Seat, the oldest first; none is empty
 }
 
@@ -37,6 +38,7 @@ type Seat struct {
 	conn    net.Conn
 	host    netip.Addr
 	entered time.Time
+	arrival uint64
 
 	waiting *list.Element // nil once it is no stranger
 	left    bool
@@ -71,7 +73,8 @@ func (r *Room) seat(s *Seat) (loser *Seat, ok bool) {
 		most := own
 		if !overShare {
 			for _, others := range r.strangers {
-				if others.Len() > most.Len() {
+				// Of hosts with as many, the oldest stranger goes, and not one that has had no time to log in.
+				if others.Len() > most.Len() || most != own && others.Len() == most.Len() && oldest(others).arrival < oldest(most).arrival {
 					most = others
 				}
 			}
@@ -79,15 +82,19 @@ func (r *Room) seat(s *Seat) (loser *Seat, ok bool) {
 		if most.Len() == 0 {
 			return nil, false
 		}
-		if loser = most.Front().Value.(*Seat); most == own && s.entered.Sub(loser.entered) < grace {
+		if loser = oldest(most); most == own && s.entered.Sub(loser.entered) < grace {
 			return nil, false
 		}
 		loser.leave()
 	}
 	r.taken++
+	r.arrivals++
+	s.arrival = r.arrivals
 	s.waiting, r.strangers[s.host] = own.PushBack(s), own
 	return loser, true
 }
+
+func oldest(strangers *list.List) *Seat { return strangers.Front().Value.(*Seat) }
 
 // Taken is how many seats are.
 func (r *Room) Taken() int {
