@@ -23,7 +23,7 @@ func (s *session) urlOf(g metadata.Gateway, listener string) (serviceURL, error)
 	if proxy := s.origin.Proxy; proxy != nil {
 		return newServiceURL(login.LogicalAddr(g.Node), proxy.TLS), nil
 	}
-	if listener == "" {
+	if listener == "" || len(g.Listeners) == 0 { // with only one, a client's name for it cannot mislead
 		listener = s.origin.Listener
 	}
 	switch l := g.Listener(listener); {

@@ -11,14 +11,14 @@ import (
 
 // Way decides which addresses a client is told.
 type Way struct {
-	listener string
-	proxy    *accept.Proxy
+	listener, cameBy string
+	proxy            *accept.Proxy
 }
 
 // WayOf is the listener that a request came by, unless it names another as Pulsar's clients do.
 func WayOf(r *http.Request) Way {
 	from := OriginOf(r)
-	return Way{cmp.Or(r.URL.Query().Get("listenerName"), r.Header.Get("X-Pulsar-ListenerName"), from.Listener), from.Proxy}
+	return Way{cmp.Or(r.URL.Query().Get("listenerName"), r.Header.Get("X-Pulsar-ListenerName"), from.Listener), from.Listener, from.Proxy}
 }
 
 // Proxied reports whether the client reaches every gateway at a proxy's address.
@@ -28,6 +28,9 @@ func (w Way) Proxied() bool { return w.proxy != nil }
 func (w Way) Listener(g metadata.Gateway) metadata.Listener {
 	if w.proxy != nil {
 		return metadata.Listener{Kafka: w.proxy.Kafka, Pulsar: w.proxy.Pulsar, HTTP: w.proxy.Addr, TLS: w.proxy.TLS}
+	}
+	if len(g.Listeners) == 0 { // with only one, a client's name for it cannot mislead
+		return g.Listener(w.cameBy)
 	}
 	return g.Listener(w.listener)
 }
