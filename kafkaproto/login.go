@@ -59,9 +59,7 @@ func (s *session) admit() error {
 }
 
 func (s *session) setPrincipal(p *auth.Principal) {
-	if s.principal.Store(p); p != nil {
-		s.origin.LoggedIn()
-	}
+	s.principal.Store(p)
 	select {
 	case s.login.renewed <- struct{}{}:
 	default:
@@ -79,6 +77,7 @@ func (s *session) settle() error {
 	if err := s.startMeter(); err != nil {
 		return err
 	}
+	s.origin.LoggedIn() // only now, as one that no quota counts must give way to newcomers
 	return nil
 }
 

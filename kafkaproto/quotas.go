@@ -83,6 +83,9 @@ func (s *session) awaitQuota(key kmsg.Key) error {
 		return nil
 	}
 	use := s.meter.slowest[direction]
+	if use.Client == nil { // its first, which owes what its client's other connections do
+		use.Client = &quota.Client{User: s.meter.client.User, ID: s.peekClientID()}
+	}
 	if !s.quotas().Holds(use) {
 		return nil
 	}
@@ -94,6 +97,15 @@ func (s *session) awaitQuota(key kmsg.Key) error {
 		return fmt.Errorf("%w: %s in namespace %s", errThrottled, key.Name(), s.namespace)
 	}
 	return ctx.Err()
+}
+
+// peekClientID is that of the request that is about to be read, or empty if it is too long to have been buffered.
+func (s *session) peekClientID() string {
+	header, _ := s.in.Peek(s.in.Buffered()) // which cannot fail
+	w := wire{rest: header}
+	w.int32() // the key and the version
+	w.int32() // the correlation id
+	return string(w.string())
 }
 
 func (m *meter) sweep() {

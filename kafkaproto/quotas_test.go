@@ -8,7 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway"
 	"sluice/gateway/catalog"
+	"sluice/gateway/gatewaytest"
 	"sluice/gateway/quota"
 	"sluice/metadata"
 )
@@ -31,6 +33,8 @@ func TestProducerOverItsRateIsToldAndHeld(t *testing.T) {
 		t.Fatalf("the reply is %+v", resp)
 	}
 
+	eventually(t, "its memory is given back", func() bool { return s.produceMemory.Reserved() == 0 })
+
 	// A new connection is no way round it, and what waits takes no memory from others.
 	again := s.dial()
 	small := produceRequest("t", 0, batchOf(10).Bytes())
@@ -52,8 +56,8 @@ func TestConsumerGetsAPortionAtATime(t *testing.T) {
 	for range 10 {
 		c.produce("t", 0, batchOf(10_000))
 	}
-	limit := func(rate metadata.Rate) {
-		err := s.gateway.Quotas().EditClientQuota(t.Context(), catalog.Default(), quota.Entity{ID: quota.Match{Name: "test"}},
+	limit := func(user quota.Match, rate metadata.Rate) {
+		err := s.gateway.Quotas().EditClientQuota(t.Context(), catalog.Default(), quota.Entity{User: user, ID: quota.Match{Name: "test"}},
 			func(q *quota.ClientQuota) error { q.Out = rate; return nil })
 		if err != nil {
 			t.Fatal(err)
@@ -68,14 +72,13 @@ func TestConsumerGetsAPortionAtATime(t *testing.T) {
 		{metadata.Rate{Bytes: 100_000}, 2, false},
 		{metadata.Rate{Bytes: 10}, 1, true},
 	} {
-		limit(step.rate)
+		limit(quota.Match{Default: step.throttled}, step.rate) // another entity, which does not owe what was read before
 		resp := call[*kmsg.FetchResponse](s.dial(), fetchRequest(topic, 0))
 		if got := len(basesOf(resp.Topics[0].Partitions[0].RecordBatches)); got != step.batches || resp.ThrottleMillis > 0 != step.throttled {
 			t.Errorf("at %+v: %d batches, and a throttle of %d ms", step.rate, got, resp.ThrottleMillis)
 		}
 	}
 
-	c.fetch(fetchRequest(topic, 0))
 	c.produce("t", 0, batchOf(1)) // the other way is not held
 	c.send(fetchRequest(topic, 0))
 	c.expectClosed()
@@ -125,4 +128,49 @@ func TestFullStorageRefusesWritesUntilThereIsRoom(t *testing.T) {
 		t.Fatal(err)
 	}
 	eventually(t, "writes are taken again", answers(0))
+}
+
+func TestNewConnectionIsNoWayRoundAClientsRate(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, testOptions{})
+	topic := s.createTopic("t", 1)
+	limit := func(rate int64) {
+		err := s.gateway.Quotas().EditClientQuota(t.Context(), catalog.Default(), quota.Entity{ID: quota.Match{Default: true}}, func(q *quota.ClientQuota) error {
+			q.In.Bytes = rate
+			return nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	limit(1000)
+	s.dial().produce("t", 0, batchOf(1_000_000))
+	again, reader := s.dial(), s.dial()
+	small := produceRequest("t", 0, batchOf(10).Bytes())
+	again.send(small)
+	wait := fetchRequest(topic, 1)
+	wait.MinBytes, wait.MaxWaitMillis = 1, 300
+	if end := reader.fetch(wait)[0].HighWatermark; end != 1 {
+		t.Fatalf("the log ends at %d", end)
+	}
+	limit(0)
+	expectCode(t, "once the quota is lifted", again.produced(small).ErrorCode, nil)
+}
+
+func TestConnectionsThatNoQuotaCountsKeepNoOthersOut(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, testOptions{config: Config{MaxConnections: 2}, gateway: func(cfg *gateway.Config) {
+		gatewaytest.Enforce(cfg)
+		cfg.Auth.Anonymous = "guest"
+	}})
+	s.setQuota(metadata.Quota{Connections: 1})
+	for range 2 {
+		call[*kmsg.ApiVersionsResponse](s.dial(), &kmsg.ApiVersionsRequest{})
+	}
+	eventually(t, "a newcomer is served", func() bool {
+		c := s.dial()
+		defer c.Close()
+		_, _ = c.Write(frameOf(&kmsg.ApiVersionsRequest{}, 1))
+		return c.readReply(new(kmsg.ApiVersionsResponse)) == nil
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"sluice/gateway"
 	"sluice/gateway/auth"
 	"sluice/gateway/gatewaytest"
 	"sluice/kafkaproto"
@@ -100,6 +101,24 @@ func TestTenantWhoseProducesAreStuckLeavesMemoryForOthers(t *testing.T) {
 	c.logIn(auth.AdminName, gatewaytest.Password)
 	code, _ := c.produce("public", -1)
 	r.equal("the neighbour's code", code, 0)
+}
+
+func TestConnectionsThatNoGatewayCountsKeepNoOthersOut(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1, func(cfg *gateway.Config) {
+		gatewaytest.Enforce(cfg)
+		cfg.Auth.Anonymous = "guest"
+	})
+	served := func() bool {
+		c := r.dial()
+		_, _ = c.Write(kafkaproto.Request{Body: new(kmsg.ApiVersionsRequest)}.AppendTo(nil))
+		_, err := c.Read(make([]byte, 1))
+		return err == nil
+	}
+	for range maxConnections {
+		served()
+	}
+	r.eventually("a newcomer is served", served)
 }
 
 func TestSilentClientIsClosed(t *testing.T) {

@@ -64,9 +64,14 @@ func (c counted) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
+const maxConnections = 64
+
 func newRig(t testing.TB, gateways int, edit func(*gateway.Config), waits ...func(*timeouts)) *rig {
 	r := &rig{TB: t, registry: prometheus.NewRegistry(), cut: map[string]bool{}, dialled: map[string][]net.Conn{}}
-	cluster := gatewaytest.New(t)
+	cluster, settings := gatewaytest.New(t), new(gateway.Config)
+	if edit != nil {
+		edit(settings)
+	}
 	for node := range id.Node(gateways) {
 		r.startGateway(cluster, node+1, edit)
 	}
@@ -86,7 +91,7 @@ func newRig(t testing.TB, gateways int, edit func(*gateway.Config), waits ...fun
 	}})
 	r.must(err)
 	t.Cleanup(list.Close)
-	authority, err := auth.Open(t.Context(), auth.Config{Store: cluster.Store, Settings: auth.Settings{Enforce: r.gateways[0].Auth().Enforced()}})
+	authority, err := auth.Open(t.Context(), auth.Config{Store: cluster.Store, Settings: settings.Auth})
 	r.must(err)
 	t.Cleanup(authority.Close)
 
@@ -94,7 +99,7 @@ func newRig(t testing.TB, gateways int, edit func(*gateway.Config), waits ...fun
 	r.addr = l.Addr().String()
 	r.Server = New(Config{
 		Roster: list, Auth: authority, Entrances: map[string]hop.Entrance{"": {Addrs: map[hop.Protocol]string{hop.Kafka: r.addr}}},
-		RequestMemory: 8 << 20, MaxConnections: 1000, Logger: logger, Metrics: r.registry,
+		RequestMemory: 8 << 20, MaxConnections: maxConnections, Logger: logger, Metrics: r.registry,
 	})
 	r.timeouts.failover = 10 * time.Millisecond
 	for _, set := range waits {
