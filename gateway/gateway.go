@@ -163,7 +163,7 @@ func Start(ctx context.Context, cfg Config) (_ *Gateway, err error) {
 	undo = append(undo, g.bookies.close)
 	g.catalog, err = catalog.Open(ctx, catalog.Config{
 		Store: cfg.Store, Defaults: cfg.Defaults, DefaultPartitions: cfg.DefaultPartitions,
-		AutoCreate: cfg.AutoCreate, Logger: cfg.Logger,
+		AutoCreate: cfg.AutoCreate, ShareOut: cfg.Auth.Enforce, Logger: cfg.Logger,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("opening the catalog: %w", err)

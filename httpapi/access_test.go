@@ -242,6 +242,12 @@ func TestUsersAreManagedWithinATenant(t *testing.T) {
 			}
 		}
 	}
+	for _, body := range []string{`{}`, `{"password":"x"}`, `{"home":"bad"}`} {
+		taken, free := s.send(as("nobody"), "PUT"+users+"/mole", body), s.send(as("nobody"), "PUT"+users+"/free", body)
+		if taken.status != free.status || strings.ReplaceAll(taken.body, "mole", "free") != free.body {
+			t.Errorf("with %s, a name that is taken gets %s and a free one %s", body, taken.body, free.body)
+		}
+	}
 	owner := as("owner")
 	s.expect(as("reader"), "PUT"+users+"/new", `{}`, 403, "")
 	s.expect(as("rival"), "PUT"+users+"/new", user(`"home":"acme/hidden-ns"`), 403, "")

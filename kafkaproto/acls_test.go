@@ -149,12 +149,13 @@ func TestATenantManagesItsOwnSCRAMUsersAndSeesNoOthers(t *testing.T) {
 	var log changeLog
 	s, _ := startWithAlice(t, testOptions{gateway: log.enforce})
 	owner := s.dial().logIn(byPlain("alice"))
-	set := func(name string, iterations int) int16 {
+	setAs := func(by *testConn, name string, iterations int) int16 {
 		salted, _ := pbkdf2.Key(sha256.New, gatewaytest.Password, []byte("salt"), iterations, sha256.Size)
-		return call[*kmsg.AlterUserSCRAMCredentialsResponse](owner, &kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
+		return call[*kmsg.AlterUserSCRAMCredentialsResponse](by, &kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
 			{Name: name, Mechanism: 1, Iterations: int32(iterations), Salt: []byte("salt"), SaltedPassword: salted},
 		}}).Results[0].ErrorCode
 	}
+	set := func(name string, iterations int) int16 { return setAs(owner, name, iterations) }
 	remove := func(name string) int16 {
 		return call[*kmsg.AlterUserSCRAMCredentialsResponse](owner, &kmsg.AlterUserSCRAMCredentialsRequest{
 			Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: name, Mechanism: 1}},
@@ -165,6 +166,7 @@ func TestATenantManagesItsOwnSCRAMUsersAndSeesNoOthers(t *testing.T) {
 	}
 	expectCode(t, "too few iterations", set("carol", 1), kerr.UnacceptableCredential)
 	expectCode(t, "a new user", set("carol", 5000), nil)
+	expectCode(t, "a superuser's new user of that name", setAs(s.dial().logIn(byPlain(auth.AdminName)), "carol", 6000), kerr.DuplicateResource)
 	expectCode(t, "the superuser's password", set(auth.AdminName, 5000), kerr.ClusterAuthorizationFailed)
 	expectCode(t, "deleting the superuser's", remove(auth.AdminName), kerr.ResourceNotFound)
 	expectCode(t, "describing the superuser", describe(kmsg.DescribeUserSCRAMCredentialsRequestUser{Name: auth.AdminName})[0].ErrorCode, kerr.ResourceNotFound)

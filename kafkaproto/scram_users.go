@@ -138,7 +138,11 @@ func (s *session) changeCredential(ctx context.Context, c *credentialChange) err
 	if _, err := s.authority().User(by, c.name); c.verifier == nil && errors.Is(err, auth.ErrNotFound) {
 		return errNoCredential // which is also the answer for another tenant's
 	}
-	return s.authority().EditUser(ctx, by, c.name, func(u *auth.User, _ bool) error {
+	return s.authority().EditUser(ctx, by, c.name, func(u *auth.User, exists bool) error {
+		// The call both makes and changes, so a superuser cannot tell that a tenant has taken the name.
+		if c.verifier != nil && exists && u.Delegated && u.Home.Tenant != s.namespace.Tenant {
+			return refuse(kerr.DuplicateResource, "tenant %s has made a user of that name; choose another, or use `sluice users passwd`", u.Home.Tenant)
+		}
 		if c.verifier != nil {
 			u.Verifiers[c.mechanism] = *c.verifier
 		} else if _, ok := u.Verifiers[c.mechanism]; ok {

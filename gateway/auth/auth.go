@@ -74,6 +74,7 @@ type Authority struct {
 	index     ruleIndex
 	verifiers verifierIndex
 	passwords *passwordChecker
+	ruleLimit int
 	audit     *audit
 
 	closers    []func()
@@ -85,7 +86,7 @@ type Authority struct {
 
 // Open loads the users, issuers and rules.
 func Open(ctx context.Context, cfg Config) (_ *Authority, err error) {
-	a := &Authority{cfg: cfg, changed: make(chan struct{}), passwords: newPasswordChecker(), audit: newAudit(cfg.Audit, cfg.Metrics)}
+	a := &Authority{cfg: cfg, changed: make(chan struct{}), passwords: newPasswordChecker(), ruleLimit: maxRules, audit: newAudit(cfg.Audit, cfg.Metrics)}
 	defer func() {
 		if err != nil {
 			a.Close()

@@ -304,3 +304,13 @@ func TestGatewayThatDoesNotEnforceIsPointedOut(t *testing.T) {
 		}
 	}
 }
+
+func TestOneTenantCannotTakeAllTheRules(t *testing.T) {
+	r := newRig(t)
+	auth.LimitRules(r.Authority, 8)
+	three := rules("allow a read t;allow b read t;allow c read t")
+	r.succeed(r.ChangeRules(t.Context(), prod, nil, three))
+	r.succeed(r.ChangeRules(t.Context(), dev, nil, three))
+	r.refused("a seventh of eight", r.ChangeRules(t.Context(), dev, nil, rules("allow d read t")), auth.ErrLimit)
+	r.succeed(r.ChangeRules(t.Context(), rival, nil, rules("deny d read t")))
+}

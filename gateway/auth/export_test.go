@@ -10,3 +10,6 @@ func AgeKeys(a *Authority, iss string, by time.Duration) {
 		v.mu.Unlock()
 	}
 }
+
+// LimitRules lowers the cluster's limit.
+func LimitRules(a *Authority, to int) { a.ruleLimit = to }

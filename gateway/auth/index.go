@@ -23,6 +23,10 @@ type ruleSet struct {
 	uses      map[int]int // of each length
 }
 
+func newRuleSet() *ruleSet {
+	return &ruleSet{byPattern: map[pattern][]indexedRule{}, uses: map[int]int{}}
+}
+
 type pattern struct {
 	kind     Kind
 	name     string
@@ -61,7 +65,7 @@ func (x *ruleIndex) apply(removed, added []metadata.Item[Rule]) {
 	for _, item := range added {
 		ns := namespaceOfKey(item.Key)
 		if x.namespaces[ns] == nil {
-			x.namespaces[ns] = &ruleSet{byPattern: map[pattern][]indexedRule{}, uses: map[int]int{}}
+			x.namespaces[ns] = newRuleSet()
 		}
 		x.namespaces[ns].add(item.Value, item.Modified)
 	}
@@ -133,14 +137,9 @@ func (s *ruleSet) decide(p *Principal, op Operation, r Resource, since metadata.
 }
 
 func (x *ruleIndex) allowsSome(p *Principal, op Operation, kind Kind, ns metadata.Namespace, since metadata.Revision) bool {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	set := x.namespaces[ns]
-	if set == nil {
-		return false
-	}
+	set := x.bearingOn(p, op, kind, ns, since)
 	for at, rules := range set.byPattern {
-		if at.kind != kind || !slices.ContainsFunc(rules, func(r indexedRule) bool { return !r.Deny && r.concerns(p, ns) }) {
+		if !slices.ContainsFunc(rules, func(r indexedRule) bool { return !r.Deny }) {
 			continue
 		}
 		// A name that only this pattern, and those that cover all of it, are about.
@@ -156,6 +155,39 @@ func (x *ruleIndex) allowsSome(p *Principal, op Operation, kind Kind, ns metadat
 		}
 	}
 	return false
+}
+
+// bearingOn copies, for each pattern, one rule that allows p op and one that denies it. So
+// trying every pattern neither goes through the others' rules again nor holds the lock.
+func (x *ruleIndex) bearingOn(p *Principal, op Operation, kind Kind, ns metadata.Namespace, since metadata.Revision) *ruleSet {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	own := newRuleSet()
+	if x.namespaces[ns] == nil {
+		return own
+	}
+	for at, rules := range x.namespaces[ns].byPattern {
+		for i := range rules {
+			r := &rules[i]
+			bears := r.Operation == op || r.Operation == All || !r.Deny && r.Operation.implies(op)
+			if at.kind == kind && bears && r.written >= since && r.concerns(p, ns) &&
+				!slices.ContainsFunc(own.byPattern[at], func(kept indexedRule) bool { return kept.Deny == r.Deny }) {
+				own.add(r.Rule, r.written)
+			}
+		}
+	}
+	return own
+}
+
+func (x *ruleIndex) countTenant(tenant string) (n int) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for ns, set := range x.namespaces {
+		if ns.Tenant == tenant {
+			n += set.count
+		}
+	}
+	return n
 }
 
 func (x *ruleIndex) count(ns metadata.Namespace) int {

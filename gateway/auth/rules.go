@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"sluice/gateway/catalog"
+	"sluice/internal/budget"
 	"sluice/metadata"
 )
 
@@ -109,8 +110,8 @@ func (a *Authority) ChangeRules(ctx context.Context, ns metadata.Namespace, remo
 	switch {
 	case more > 0 && a.index.count(ns)+more > maxRulesPerNamespace:
 		return fmt.Errorf("%w of %d rules for a namespace", ErrLimit, maxRulesPerNamespace)
-	case more > 0 && a.rules.Len()+more > maxRules:
-		return fmt.Errorf("%w of %d rules", ErrLimit, maxRules)
+	case more > 0 && more > budget.FairRoom(a.index.countTenant(ns.Tenant), a.rules.Len(), a.ruleLimit):
+		return fmt.Errorf("%w of %d rules, or the tenant at its share of them", ErrLimit, a.ruleLimit)
 	}
 	return a.rules.Apply(ctx, owner, keys, put)
 }

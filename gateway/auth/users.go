@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -135,11 +136,28 @@ func (a *Authority) EditUser(ctx context.Context, by *Principal, name string, ed
 		if err := a.checkUser(ctx, u.User, old); err != nil {
 			return nil, err
 		}
+		if old != nil && !contains(before.Within, u.Within) {
+			if err := u.disown(before); err != nil {
+				return nil, err
+			}
+		}
 		if u.PasswordID = cmp.Or(u.PasswordID, rand.Text()); len(u.Verifiers) == 0 {
 			u.PasswordID = ""
 		}
 		return &u, nil
 	})
+}
+
+// disown is for a user that now reaches beyond the bounds that it had. Whoever managed it
+// may hold its tokens and, having made it, its password.
+func (u *user) disown(before User) error {
+	for mechanism, v := range before.Verifiers {
+		if before.Delegated && !contains(metadata.Namespace{Tenant: before.Within.Tenant}, u.Within) && bytes.Equal(u.Verifiers[mechanism].StoredKey, v.StoredKey) {
+			return fmt.Errorf("%w: tenant %s made user %q, and may know its password; remove that before the user leaves the tenant", ErrInvalid, before.Within.Tenant, u.Name)
+		}
+	}
+	u.TokenID = rand.Text()
+	return nil
 }
 
 func (a *Authority) refuseUser(by *Principal, name string) error {

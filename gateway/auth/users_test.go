@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -196,4 +197,20 @@ func FuzzSCRAM(f *testing.F) {
 			t.Fatalf("logged in as %+v", p)
 		}
 	})
+}
+
+func TestTenantKeepsNoHoldOnAUserThatLeavesIt(t *testing.T) {
+	r := newRig(t)
+	boss := r.user("boss", prod)
+	r.succeed(r.EditUser(t.Context(), boss, "ops", withPassword("the tenant's")))
+	token, err := r.CreateToken(t.Context(), boss, "ops", 0)
+	r.succeed(err)
+	promote := func(u *auth.User, _ bool) error { u.Within, u.Role = metadata.Namespace{}, auth.Superuser; return nil }
+	r.refused("keeping the password", r.EditUser(t.Context(), r.admin, "ops", promote), auth.ErrInvalid)
+	r.succeed(r.EditUser(t.Context(), r.admin, "ops", func(u *auth.User, exists bool) error {
+		return errors.Join(promote(u, exists), u.SetPassword(gatewaytest.Password))
+	}))
+	r.expect(gatewaytest.Login(t, r.g, "ops"), auth.Alter, auth.Cluster(), true)
+	_, err = r.Token(t.Context(), token, loopback)
+	r.refused("the token that the tenant made", err, auth.ErrUnauthenticated)
 }

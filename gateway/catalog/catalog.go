@@ -35,7 +35,9 @@ type Config struct {
 	Defaults          Policy // the zero Policy stands for DefaultPolicy
 	DefaultPartitions int32  // zero stands for 1
 	AutoCreate        bool   // stands in for Defaults.AutoCreate.Allowed
-	Logger            *slog.Logger
+	// ShareOut holds each tenant to a fair share of the limits that no quota is on.
+	ShareOut bool
+	Logger   *slog.Logger
 }
 
 // Catalog is one gateway's view of the topics, and the way to change them.

@@ -62,6 +62,8 @@ func (c *Catalog) editedGroup(name metadata.GroupName, edit func(map[string]stri
 	g, exists := c.groups[name]
 	maps.Copy(values, c.valuesLocked(g))
 	full := !exists && len(c.groups) >= c.limits.groups
+	greedy := !exists && c.cfg.ShareOut &&
+		!hasShare(c.groups, c.limits.groups, func(other metadata.GroupName) bool { return other.Namespace.Tenant == name.Namespace.Tenant })
 	c.mu.RUnlock()
 
 	g.Name, g.Values = name, values
@@ -77,6 +79,8 @@ func (c *Catalog) editedGroup(name metadata.GroupName, edit func(map[string]stri
 		return g, fmt.Errorf("%w: a group's name and settings take %d bytes, and the limit is %d", ErrInvalidPolicy, size, maxGroupBytes)
 	case full:
 		return g, fmt.Errorf("%w of %d groups with settings", ErrLimit, c.limits.groups)
+	case greedy:
+		return g, fmt.Errorf("%w for tenant %s, which has its share of %d groups with settings", ErrLimit, name.Namespace.Tenant, c.limits.groups)
 	}
 	return g, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"sluice/internal/budget"
 	"sluice/metadata"
 )
 
@@ -70,8 +71,24 @@ func (c *Catalog) roomForNamespace(ns metadata.Namespace) error {
 		return fmt.Errorf("namespace %s %w", ns, ErrExists)
 	case len(c.namespaces) >= c.limits.namespaces:
 		return fmt.Errorf("%w of %d namespaces", ErrLimit, c.limits.namespaces)
+	case c.cfg.ShareOut && !hasShare(c.namespaces, c.limits.namespaces, func(other metadata.Namespace) bool { return other.Tenant == ns.Tenant }):
+		return fmt.Errorf("%w for tenant %s, which has its share of %d namespaces", ErrLimit, ns.Tenant, c.limits.namespaces)
 	}
 	return nil
+}
+
+// hasShare reports whether a tenant may add to records, of which it has those that are its.
+func hasShare[K comparable, V any](records map[K]V, limit int, its func(K) bool) bool {
+	if budget.FairRoom(len(records), len(records), limit) > 0 {
+		return true // even if it has them all
+	}
+	held := 0
+	for key := range records {
+		if its(key) {
+			held++
+		}
+	}
+	return budget.FairRoom(held, len(records), limit) > 0
 }
 
 func checkProperties(properties map[string]string) error {

@@ -147,3 +147,26 @@ func TestWhatATopicCannotBecome(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestOneTenantCannotTakeAllTheNamespacesOrGroups(t *testing.T) {
+	t.Parallel()
+	ctx, c := t.Context(), open(t, metadatatest.New(t))
+	c.cfg.ShareOut, c.limits.namespaces, c.limits.groups = true, 8, 8
+	add := func(tenant, name string) error {
+		return c.CreateNamespace(ctx, metadata.NamespaceRecord{Name: metadata.Namespace{Tenant: tenant, Name: name}})
+	}
+	set := func(tenant, name string) error {
+		group := metadata.GroupName{Namespace: metadata.Namespace{Tenant: tenant, Name: "a"}, Name: name}
+		return c.UpdateGroupSettings(ctx, group, func(values map[string]string) error { values["a"] = "1"; return nil })
+	}
+	for _, name := range strings.Fields("a b c d e") { // beside the default one
+		succeed(t, add("public", name))
+		succeed(t, set("public", name))
+	}
+	succeed(t, set("public", "f"))
+	refused(t, add("public", "f"), ErrLimit)
+	refused(t, set("public", "g"), ErrLimit)
+	succeed(t, c.CreateTenant(ctx, metadata.Tenant{Name: "other"}))
+	succeed(t, add("other", "a"))
+	succeed(t, set("other", "a"))
+}

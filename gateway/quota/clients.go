@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"sluice/gateway/catalog"
+	"sluice/internal/budget"
 	"sluice/metadata"
 )
 
@@ -88,8 +89,8 @@ func (q *Quotas) EditClientQuota(ctx context.Context, ns metadata.Namespace, e E
 		switch err := c.Check(); {
 		case err != nil || !limits(c.In) && !limits(c.Out):
 			return nil, err
-		case old == nil && (q.clients.Len() >= maxClientQuotas || q.index.count(ns) >= maxClientQuotasPerNamespace):
-			return nil, fmt.Errorf("%w of %d clients' quotas, or %d in a namespace", catalog.ErrLimit, maxClientQuotas, maxClientQuotasPerNamespace)
+		case old == nil && (!q.index.hasShare(ns.Tenant, maxClientQuotas) || q.index.count(ns) >= maxClientQuotasPerNamespace):
+			return nil, fmt.Errorf("%w of %d clients' quotas, of the tenant's share of them, or of %d in a namespace", catalog.ErrLimit, maxClientQuotas, maxClientQuotasPerNamespace)
 		}
 		return &c, nil
 	})
@@ -128,6 +129,19 @@ func (x *clientIndex) apply(removed, added []metadata.Item[ClientQuota]) {
 		x.quotas[ns][item.Value.Entity] = item.Value
 	}
 	x.used.Store(len(x.quotas) > 0)
+}
+
+// hasShare reports whether a tenant may have one more.
+func (x *clientIndex) hasShare(tenant string, limit int) bool {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	var held, total int
+	for ns, quotas := range x.quotas {
+		if total += len(quotas); ns.Tenant == tenant {
+			held += len(quotas)
+		}
+	}
+	return budget.FairRoom(held, total, limit) > 0
 }
 
 func (x *clientIndex) count(ns metadata.Namespace) int {

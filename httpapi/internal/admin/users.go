@@ -132,8 +132,12 @@ func (r *request) editUser(ctx context.Context, mustExist bool) error {
 	if err := decodeStrictly(r.body, &change); err != nil {
 		return err
 	}
+	// To a caller that may not make the user, every answer is the same whether or not its name is taken.
+	if err := change.place(new(auth.User)); err != nil {
+		return err
+	}
 	name := r.path["user"]
-	return r.auth.EditUser(ctx, r.principal, name, func(u *auth.User, exists bool) error {
+	err := r.auth.EditUser(ctx, r.principal, name, func(u *auth.User, exists bool) error {
 		switch {
 		case exists && !mustExist:
 			return refuse(http.StatusConflict, "user %q exists", name)
@@ -157,6 +161,10 @@ func (r *request) editUser(ctx context.Context, mustExist bool) error {
 		}
 		return nil
 	})
+	if errors.Is(err, auth.ErrDenied) {
+		return fmt.Errorf("%w: %q may not manage such a user", auth.ErrDenied, r.principal.Name)
+	}
+	return err
 }
 
 func (c UserChange) place(u *auth.User) (err error) {
