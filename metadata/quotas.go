@@ -16,6 +16,7 @@ type Quota struct {
 	Out Rate `json:"out,omitzero"`
 
 	StorageBytes int64 `json:"storageBytes,omitempty"`
+	Namespaces   int64 `json:"namespaces,omitempty"` // of a tenant only
 	Topics       int64 `json:"topics,omitempty"`
 	Partitions   int64 `json:"partitions,omitempty"`
 	Connections  int64 `json:"connections,omitempty"`

@@ -126,7 +126,7 @@ func (a *Authority) Password(ctx context.Context, name, password string, host ne
 	item, _ := a.users.Get(name)
 	if !a.passwords.remembers(item.Value, password) {
 		item.Value = a.latestUser(ctx, name)
-		switch ok, err := a.passwords.check(ctx, item.Value, password); {
+		switch ok, err := a.passwords.check(ctx, item.Value, password, host); {
 		case err != nil:
 			return nil, err
 		case !ok:
@@ -160,12 +160,13 @@ type passwordChecker struct {
 
 	mu    sync.Mutex
 	right map[[sha256.Size]byte]struct{}
+	hosts map[netip.Addr]*hostLine // that have a password waiting
 }
 
 func newPasswordChecker() *passwordChecker {
 	return &passwordChecker{
 		cores: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4)), key: []byte(rand.Text()),
-		right: map[[sha256.Size]byte]struct{}{},
+		right: map[[sha256.Size]byte]struct{}{}, hosts: map[netip.Addr]*hostLine{},
 	}
 }
 
@@ -187,13 +188,12 @@ func (c *passwordChecker) remembers(u user, password string) bool {
 }
 
 // check hashes for each mechanism, with a verifier or without, so that a stranger takes as long as a user.
-func (c *passwordChecker) check(ctx context.Context, u user, password string) (bool, error) {
-	select {
-	case c.cores <- struct{}{}:
-		defer func() { <-c.cores }()
-	case <-ctx.Done():
-		return false, fmt.Errorf("%w: too many clients are logging in", ErrUnavailable)
+func (c *passwordChecker) check(ctx context.Context, u user, password string, host netip.Addr) (bool, error) {
+	done, err := c.takeCore(ctx, host)
+	if err != nil {
+		return false, err
 	}
+	defer done()
 	for _, m := range []Mechanism{SCRAMSHA256, SCRAMSHA512} {
 		v, ok := u.Verifiers[m]
 		if !ok {
@@ -205,6 +205,42 @@ func (c *passwordChecker) check(ctx context.Context, u user, password string) (b
 		}
 	}
 	return false, nil
+}
+
+// hostLine lets one password of a host at a time wait for a core.
+type hostLine struct {
+	first   chan struct{}
+	waiting int
+}
+
+// takeCore has hosts take turns, so that one that guesses without end delays another by one hash.
+func (c *passwordChecker) takeCore(ctx context.Context, host netip.Addr) (done func(), err error) {
+	c.mu.Lock()
+	line := c.hosts[host]
+	if line == nil {
+		line = &hostLine{first: make(chan struct{}, 1)}
+		c.hosts[host] = line
+	}
+	line.waiting++
+	c.mu.Unlock()
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if line.waiting--; line.waiting == 0 {
+			delete(c.hosts, host)
+		}
+	}()
+	select {
+	case line.first <- struct{}{}:
+		defer func() { <-line.first }()
+		select {
+		case c.cores <- struct{}{}:
+			return func() { <-c.cores }, nil
+		case <-ctx.Done():
+		}
+	case <-ctx.Done():
+	}
+	return nil, fmt.Errorf("%w: too many clients are logging in", ErrUnavailable)
 }
 
 func (c *passwordChecker) remember(seen [sha256.Size]byte) {

@@ -37,8 +37,13 @@ func (c *Catalog) CreateNamespace(ctx context.Context, r metadata.NamespaceRecor
 		return err
 	}
 	r.Modified, r.Writes = 0, nil
+	done, err := c.takeTurn(ctx, r.Name)
+	if err != nil {
+		return err
+	}
+	defer done()
 	return c.changeTenant(ctx, r.Name.Tenant, func(owner metadata.Tenant) error {
-		if err := c.roomForNamespace(r.Name); err != nil {
+		if err := cmp.Or(c.roomForNamespace(r.Name), c.withinNamespaces(owner)); err != nil {
 			return err
 		}
 		return c.cfg.Store.PutNamespace(ctx, owner, r)

@@ -99,7 +99,7 @@ func CheckRate(r metadata.Rate) error {
 }
 
 func checkLimits(q metadata.Quota) error {
-	if min(q.StorageBytes, q.Topics, q.Partitions, q.Connections, q.Producers, q.Consumers) < 0 {
+	if min(q.StorageBytes, q.Namespaces, q.Topics, q.Partitions, q.Connections, q.Producers, q.Consumers) < 0 {
 		return fmt.Errorf("%w: a quota is not negative; 0 is no limit", ErrInvalidPolicy)
 	}
 	return cmp.Or(CheckRate(q.In), CheckRate(q.Out))
@@ -113,6 +113,9 @@ func checkQuotas(o metadata.Policies, ofNamespace bool) error {
 		}
 	}
 	own := quotasIn(o)
+	if own.Namespace.Namespaces != 0 {
+		return fmt.Errorf("%w: a quota on namespaces is set on a tenant", ErrInvalidPolicy)
+	}
 	if !ofNamespace && (own.Namespace.Topics != 0 || own.Namespace.Connections != 0) {
 		return fmt.Errorf("%w: a quota on topics or connections is set on a namespace or a tenant, not a topic", ErrInvalidPolicy)
 	}
@@ -156,6 +159,13 @@ func (c *Catalog) withinQuotas(ns metadata.Namespace, more size) error {
 	return cmp.Or(check("tenant "+ns.Tenant, c.sizes[tenantOf(ns)], quotas.Tenant), check("namespace "+ns.String(), c.sizes[ns], quotas.Namespace))
 }
 
+func (c *Catalog) withinNamespaces(t metadata.Tenant) error {
+	if t.Quota.Namespaces > 0 && int64(len(c.Namespaces(t.Name))) >= t.Quota.Namespaces {
+		return fmt.Errorf("%w: tenant %s may have %d namespaces", ErrQuota, t.Name, t.Quota.Namespaces)
+	}
+	return nil
+}
+
 func withinOwnQuota(o metadata.Policies, partitions int32) error {
 	if o.Quota != nil && o.Quota.Partitions > 0 && int64(partitions) > o.Quota.Partitions {
 		return fmt.Errorf("%w: the topic may have %d partitions", ErrQuota, o.Quota.Partitions)
@@ -166,7 +176,7 @@ func withinOwnQuota(o metadata.Policies, partitions int32) error {
 // takeTurn has this gateway grow a tenant by one write at a time, on a view that has caught up,
 // if a quota is on its size. Only writes through different gateways can then pass it together.
 func (c *Catalog) takeTurn(ctx context.Context, ns metadata.Namespace) (done func(), err error) {
-	if q := c.QuotasOf(ns); max(q.Tenant.Topics, q.Tenant.Partitions, q.Namespace.Topics, q.Namespace.Partitions) == 0 {
+	if q := c.QuotasOf(ns); max(q.Tenant.Namespaces, q.Tenant.Topics, q.Tenant.Partitions, q.Namespace.Topics, q.Namespace.Partitions) == 0 {
 		return func() {}, nil
 	}
 	for {

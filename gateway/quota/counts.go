@@ -191,7 +191,7 @@ func (q *Quotas) Stored(bytes map[*catalog.Topic]int64) {
 
 // Usage is how much of a quota is used. What it has no limit on is not known across the cluster, and is nil.
 type Usage struct {
-	StorageBytes, Topics, Partitions, Connections, Producers, Consumers *int64
+	StorageBytes, Namespaces, Topics, Partitions, Connections, Producers, Consumers *int64
 }
 
 // Usage is that of a topic or, if t is nil, of a namespace or, if that has no Name, of its tenant.
@@ -202,7 +202,7 @@ func (q *Quotas) Usage(ns metadata.Namespace, t *catalog.Topic) (u Usage) {
 	} else {
 		topics, partitions := q.catalog.Size(ns)
 		if u.Topics, u.Partitions = &topics, &partitions; ns.Name == "" {
-			s = tenantScope(ns.Tenant)
+			s, u.Namespaces = tenantScope(ns.Tenant), new(int64(len(q.catalog.Namespaces(ns.Tenant))))
 		}
 	}
 	for m, field := range [measures]**int64{&u.Connections, &u.Producers, &u.Consumers, &u.StorageBytes} {

@@ -244,7 +244,9 @@ func TestSeatsAreCountedAcrossGateways(t *testing.T) {
 func TestTopicsAndPartitionsStayWithinTheirQuotas(t *testing.T) {
 	r := newRig(t)
 	var none metadata.Policies
-	r.setTenant(metadata.Quota{Topics: 5, Partitions: 10})
+	r.setTenant(metadata.Quota{Namespaces: 2, Topics: 5, Partitions: 10})
+	third := metadata.NamespaceRecord{Name: metadata.Namespace{Tenant: "acme", Name: "third"}}
+	r.refused("a third namespace", r.g.Catalog().CreateNamespace(t.Context(), third), catalog.ErrQuota)
 	r.setNamespace(dev, metadata.Policies{Quota: &metadata.Quota{Topics: 1}})
 	r.topic(dev, "first", metadata.Policies{Quota: &metadata.Quota{Partitions: 3}})
 	_, err := r.create(dev, "second", 1, none)

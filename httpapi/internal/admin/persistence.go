@@ -30,7 +30,8 @@ func setPersistence(p *metadata.Policies, data []byte) error {
 	return err
 }
 
-// checkQuorum leaves it to a superuser to keep fewer copies than the cluster does.
+// checkQuorum leaves it to a superuser to keep fewer copies than the cluster does, or to use more
+// bookies, which no quota counts.
 func (r *request) checkQuorum(ctx context.Context, old, next metadata.Policies) error {
 	if next.Persistence == nil || old.Persistence != nil && old.Persistence.Quorum == next.Persistence.Quorum {
 		return nil
@@ -39,11 +40,11 @@ func (r *request) checkQuorum(ctx context.Context, old, next metadata.Policies) 
 	if err := q.Validate(); err != nil {
 		return invalid("%v", err)
 	}
-	if q.Write >= usual.Write && q.Ack >= usual.Ack {
+	if q.Ensemble <= usual.Ensemble && q.Write == usual.Write && q.Ack >= usual.Ack {
 		return nil
 	}
 	if err := r.require(ctx, superuser); err != nil {
-		return fmt.Errorf("a quorum of %s is weaker than the cluster's %s: %w", q, usual, err)
+		return fmt.Errorf("a quorum of %s is weaker or wider than the cluster's %s: %w", q, usual, err)
 	}
 	return nil
 }

@@ -50,7 +50,7 @@ type quotaUse struct {
 func (r *request) quotaUse(q metadata.Quota, ns metadata.Namespace, t *catalog.Topic) quotaUse {
 	u, use := r.gateway.Quotas().Usage(ns, t), quotaUse{q, map[string]int64{}}
 	for name, n := range map[string]*int64{
-		"storageBytes": u.StorageBytes, "topics": u.Topics, "partitions": u.Partitions,
+		"storageBytes": u.StorageBytes, "namespaces": u.Namespaces, "topics": u.Topics, "partitions": u.Partitions,
 		"connections": u.Connections, "producers": u.Producers, "consumers": u.Consumers,
 	} {
 		if n != nil {
@@ -77,7 +77,7 @@ func rateFields(in, out *metadata.Rate) fields {
 
 func parseQuota(body []byte) (q metadata.Quota, err error) {
 	f := fields{
-		"storageBytes": &q.StorageBytes, "topics": &q.Topics, "partitions": &q.Partitions,
+		"storageBytes": &q.StorageBytes, "namespaces": &q.Namespaces, "topics": &q.Topics, "partitions": &q.Partitions,
 		"connections": &q.Connections, "producers": &q.Producers, "consumers": &q.Consumers,
 	}
 	maps.Copy(f, rateFields(&q.In, &q.Out))

@@ -147,7 +147,7 @@ func (r *request) editUser(ctx context.Context, mustExist bool) error {
 		if err := change.place(u); err != nil {
 			return err
 		}
-		r.audited = []any{"home", u.Home.String(), "confinedTo", Bounds(u.Within), "role", u.Role, "passwordChanged", change.Password != nil}
+		r.audited = describeChange(*u, change)
 		switch {
 		case change.Password == nil:
 		case *change.Password == "":
@@ -161,6 +161,9 @@ func (r *request) editUser(ctx context.Context, mustExist bool) error {
 		}
 		return nil
 	})
+	if stored, shown := r.auth.User(r.principal, name); err == nil && shown == nil { // it may have been confined
+		r.audited = describeChange(stored, change)
+	}
 	if errors.Is(err, auth.ErrDenied) {
 		return fmt.Errorf("%w: %q may not manage such a user", auth.ErrDenied, r.principal.Name)
 	}
@@ -178,6 +181,16 @@ func (c UserChange) place(u *auth.User) (err error) {
 		u.Role = *c.Role
 	}
 	return err
+}
+
+func describeChange(u auth.User, change UserChange) []any {
+	password := "kept"
+	if change.Password != nil {
+		if password = "set"; *change.Password == "" {
+			password = "none"
+		}
+	}
+	return []any{"home", u.Home.String(), "confinedTo", Bounds(u.Within), "role", u.Role, "password", password}
 }
 
 func (r *request) changeOwnPassword(ctx context.Context) (any, error) {

@@ -120,6 +120,7 @@ func limitsOf(q *metadata.Quota) []quotaLimit {
 		{flag: "messages-in", about: "how many records may be written in a second", value: &q.In.Messages, rate: &q.In},
 		{flag: "messages-out", about: "how many records may be read in a second", value: &q.Out.Messages, rate: &q.Out},
 		{flag: "storage", about: "what may be stored", usage: "storageBytes", value: &q.StorageBytes, bytes: true},
+		{flag: "namespaces", about: "the number of a tenant's namespaces", usage: "namespaces", value: &q.Namespaces},
 		{flag: "topics", about: "the number of topics", usage: "topics", value: &q.Topics},
 		{flag: "partitions", about: "the number of partitions", usage: "partitions", value: &q.Partitions},
 		{flag: "connections", about: "the number of connections", usage: "connections", value: &q.Connections},
