@@ -15,8 +15,13 @@ import (
 // replicate a subscription's state changes nothing and is not read.
 func (s *session) subscribe(cmd *wire.Subscribe) {
 	if c := find(s, s.consumers, cmd.ConsumerID); c != nil {
-		s.answer(cmd.Type(), cmd.RequestID, c.repeat(cmd))
-		return
+		if err := c.repeat(cmd); err != nil {
+			s.fail(cmd.Type(), cmd.RequestID, err)
+			return
+		}
+		// A client empties its queue to subscribe, and Go's does so twice if a close and a hang-up
+		// come together. What it dropped would stay unacknowledged for as long as it is connected.
+		c.close()
 	}
 	c := &consumer{
 		session: s, id: cmd.ConsumerID, topic: cmd.Topic, subscription: cmd.Subscription, request: cmd.RequestID,
@@ -41,7 +46,7 @@ func (s *session) subscribe(cmd *wire.Subscribe) {
 	})
 }
 
-// repeat judges a Subscribe for an id that is in use, as after a client's timeout.
+// repeat judges a Subscribe for an id that is in use, as after a client's timeout. If it passes, the consumer starts again.
 func (c *consumer) repeat(cmd *wire.Subscribe) error {
 	switch {
 	case cmd.Topic != c.topic || cmd.Subscription != c.subscription:
