@@ -26,7 +26,7 @@ var (
 	testedApart  = pattern(`\w+ /api/v1/users.*`, `PUT /api/v1/whoami/password`) // their answer depends on the body and the user
 	forMonitors  = pattern(`GET /metrics`, `GET /api/v1/(status|members|nodes|bookies)`, `GET /admin/v2/brokers(/{cluster}|/health)?`)
 	notMonitors  = pattern(`GET /debug/.*`, `GET /api/v1/issuers`)
-	beyondTenant = pattern(`(PUT|POST|DELETE) /admin/v2/tenants/{tenant}`, `PUT .*/unload`,
+	beyondTenant = pattern(`(PUT|POST|DELETE) /admin/v2/tenants/{tenant}`, `PUT /admin/v2/namespaces/.*/unload`,
 		`(POST|DELETE) .*/({tenant}/quota|resourcegroup.*)`, `(POST|DELETE) .*/(gatewayLabel|diskClasses)`, `GET /api/v1/.*/ledgers`)
 	readerMust = pattern(`GET /lookup/.*`, `GET .*/(topics|partitions|stats|subscriptions|lastMessageId|entry/{entry})`,
 		`\w+ .*/{topic}/subscription/{subscription}.*`, `POST .*/(clearBacklog.*|(all_subscription|unsubscribe)/.*)`, `PUT .*/backlogSize`)

@@ -100,7 +100,7 @@ func routes() []route {
 		fresh("GET", topicPath+"/properties", onTopic(auth.DescribeConfigs), (*r).getTopicProperties),
 		fresh("PUT", topicPath+"/properties", onTopic(auth.AlterConfigs), (*r).addTopicProperties),
 		fresh("DELETE", topicPath+"/properties", onTopic(auth.AlterConfigs), (*r).removeTopicProperty),
-		fresh("PUT", topicPath+"/unload", superuser, (*r).unloadTopic),
+		fresh("PUT", topicPath+"/unload", tenantAdmin, (*r).unloadTopic),
 		fresh("POST", topicPath+"/terminate", onTopic(auth.Alter), (*r).terminateTopic),
 		fresh("POST", topicPath+"/terminate/partitions", onTopic(auth.Alter), (*r).terminatePartitioned),
 		fresh("DELETE", topicPath+"/truncate", onTopic(auth.Delete), (*r).truncateTopic),
