@@ -19,7 +19,7 @@ const (
 	offQuota  quantity = "% off its quota"
 	unlimited system   = "with no quota"
 
-	quotaBytes = 10_000_000 // a second
+	quotaBytes = 5_000_000 // a second, which three nodes on a slow disk can still take ten times over
 	// pressure is how many times its quota the greedy tenant must be able to write.
 	pressure = 10
 	// greedyLead is how long that tenant writes before, and after, its neighbour is timed.
