@@ -24,7 +24,7 @@ func TestPulsarGoOwnSuite(t *testing.T) {
 		exceptions: "testdata/pulsar-client-go.txt",
 		timeout:    3 * time.Minute,
 		workers:    16,
-		hurried:    []string{"TestBatchMessageFlushing", "TestZeroQueueConsumer_Nack"},
+		hurried:    []string{"TestNegativeAckPrecisionBitCnt", "TestBatchMessageFlushing", "TestZeroQueueConsumer_Nack"},
 		serve: func(t *testing.T, test string) []string {
 			node := runSecuredPulsarStandalone(t)
 			if !slices.Contains(discarding, test) {
