@@ -149,9 +149,15 @@ func (p *pulsarTransactor) pipe(ctx context.Context, writer *writer, subscriptio
 		return err
 	}
 	subscribed := r.history.Now()
-	consumer, err := p.client.Subscribe(pulsar.ConsumerOptions{
-		Topic: input[0].Topic, SubscriptionName: subscription, Type: pulsar.Shared, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
-		AckWithResponse: true, BackOffPolicyFunc: retryPromptly, MessageChannel: make(chan pulsar.ConsumerMessage, 20),
+	var consumer pulsar.Consumer
+	client := p.client
+	// If one partition fails, the client closes the others, and that can hang as any Close can.
+	err := doWithin(r.ctx, func() (err error) {
+		consumer, err = client.Subscribe(pulsar.ConsumerOptions{
+			Topic: input[0].Topic, SubscriptionName: subscription, Type: pulsar.Shared, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
+			AckWithResponse: true, BackOffPolicyFunc: retryPromptly, MessageChannel: make(chan pulsar.ConsumerMessage, 20),
+		})
+		return err
 	})
 	if err != nil {
 		return err
