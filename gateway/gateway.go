@@ -34,6 +34,7 @@ import (
 	"sluice/gateway/convert"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/quota"
+	"sluice/gateway/schema"
 	"sluice/gateway/slot"
 	"sluice/gateway/topic"
 	"sluice/internal/id"
@@ -94,6 +95,7 @@ type Gateway struct {
 	catalog   *catalog.Catalog
 	auth      *auth.Authority
 	quotas    *quota.Quotas
+	schemas   *schema.Store
 	sizes     sizes
 	slots     *slot.Map
 	bookies   *bookies
@@ -177,6 +179,10 @@ func Start(ctx context.Context, cfg Config) (_ *Gateway, err error) {
 		return nil, err
 	}
 	undo = append(undo, g.quotas.Close)
+	if g.schemas, err = schema.Open(ctx, schema.StoreConfig{Store: cfg.Store, Catalog: g.catalog}); err != nil {
+		return nil, err
+	}
+	undo = append(undo, g.schemas.Close)
 	g.bookies.awaitDials(ctx)
 	if g.repair, err = g.openRepair(ctx); err != nil {
 		return nil, err
@@ -244,6 +250,7 @@ func (g *Gateway) Close(ctx context.Context) (err error) {
 		g.closeLogs(sealing)
 
 		err = g.slots.Close(ctx)
+		g.schemas.Close()
 		g.quotas.Close()
 		g.auth.Close()
 		g.catalog.Close()
@@ -269,6 +276,9 @@ func (g *Gateway) Auth() *auth.Authority { return g.auth }
 
 // Quotas is what tenants, namespaces, topics and clients have used of their limits.
 func (g *Gateway) Quotas() *quota.Quotas { return g.quotas }
+
+// Schemas is every namespace's schemas.
+func (g *Gateway) Schemas() *schema.Store { return g.schemas }
 
 // Converter shows each protocol's readers the batches of the others.
 func (g *Gateway) Converter() *convert.Converter { return g.converter }

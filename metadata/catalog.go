@@ -103,13 +103,18 @@ func decodeTopic(p Pair) (Topic, error) {
 // store: the earlier ones and this write's. What it returns lacks Created unless
 // it was read back. An error's text follows the record's name.
 func (s *Store) replace(ctx context.Context, key string, modified Revision, earlier []uint64, record func(writes []uint64) any, guards ...Cond) (Pair, error) {
+	return s.replaceWith(ctx, key, modified, earlier, record, nil, guards...)
+}
+
+// replaceWith is replace with other writes that land only if it does.
+func (s *Store) replaceWith(ctx context.Context, key string, modified Revision, earlier []uint64, record func(writes []uint64) any, also []Op, guards ...Cond) (Pair, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	token := rand.Uint64()
 	value := encode(record(slices.Concat(earlier[max(0, len(earlier)+1-keptWrites):], []uint64{token})))
 	result, repeated, err := s.commit(ctx, Txn{
 		If:   append([]Cond{{Key: key, Revision: modified}}, guards...),
-		Then: []Op{{Kind: OpPut, Key: key, Value: value}, markFor(key)},
+		Then: append([]Op{{Kind: OpPut, Key: key, Value: value}, markFor(key)}, also...),
 		Else: []Op{{Key: key}},
 	})
 	switch {

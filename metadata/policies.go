@@ -35,6 +35,11 @@ type Policies struct {
 	DelayedDelivery             *DelayedDelivery   `json:"delayedDelivery,omitempty"`
 	PrefixedSubscriptions       *bool              `json:"prefixedSubscriptions,omitempty"` // of a namespace only
 
+	SchemaRequired   *bool `json:"schemaRequired,omitempty"`
+	SchemaAutoUpdate *bool `json:"schemaAutoUpdate,omitempty"`
+	SchemaValidation *bool `json:"schemaValidation,omitempty"`
+	SchemaPrefix     *bool `json:"schemaPrefix,omitempty"`
+
 	EncryptionRequired *bool        `json:"encryptionRequired,omitempty"`
 	Persistence        *Persistence `json:"persistence,omitempty"`
 
@@ -176,6 +181,7 @@ func (p Policies) Clone() Policies {
 		&p.CompactBytes, &p.TombstoneRetentionMs, &p.MinCompactionLagMs, &p.MaxCompactionLagMs)
 	detach(&p.MaxProducers, &p.MaxConsumers, &p.MaxConsumersPerSubscription, &p.MaxSubscriptions, &p.SubscriptionExpiryMs)
 	detach(&p.Deduplicate, &p.AutoCreateSubscriptions, &p.Offload, &p.PrefixedSubscriptions, &p.EncryptionRequired)
+	detach(&p.SchemaRequired, &p.SchemaAutoUpdate, &p.SchemaValidation, &p.SchemaPrefix)
 	detach(&p.SubscribeRate)
 	detach(&p.SubscriptionTypes)
 	detach(&p.DelayedDelivery)

@@ -17,6 +17,7 @@ type ShelfName string
 const (
 	RuleShelf        ShelfName = "rules"
 	ClientQuotaShelf ShelfName = "client-quotas"
+	SchemaShelf      ShelfName = "schemas"
 )
 
 func (n ShelfName) prefix() string { return shelfPrefix + string(n) + "/" }
@@ -161,18 +162,9 @@ func (s *Shelf[T]) Edit(ctx context.Context, key string, edit func(*T) (*T, erro
 // Apply deletes and stores records whatever they held, if owner still exists. It
 // deletes first. Up to 127 changes land together, and more in several steps.
 func (s *Shelf[T]) Apply(ctx context.Context, owner NamespaceRecord, remove []string, put map[string]T) error {
-	var ops []Op
-	for _, key := range slices.Compact(slices.Sorted(slices.Values(remove))) { // etcd refuses a key twice
-		if _, kept := put[key]; !kept {
-			ops = append(ops, Op{Kind: OpDelete, Key: s.name.items() + key})
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(put)) {
-		ops = append(ops, Op{Kind: OpPut, Key: s.name.items() + key, Value: encode(Item[T]{Value: put[key]})})
-	}
 	writing, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	for step := range slices.Chunk(ops, MaxTxnOps-1) {
+	for step := range slices.Chunk(s.ops(remove, put), MaxTxnOps-1) {
 		result, _, err := s.store.commit(writing, Txn{
 			If:   []Cond{{Key: namespaceKey(owner.Name), Revision: owner.Created, Created: true}},
 			Then: append(step, markOp(s.name.prefix())),
@@ -185,6 +177,27 @@ func (s *Shelf[T]) Apply(ctx context.Context, owner NamespaceRecord, remove []st
 		}
 	}
 	return s.shown(ctx, nil)
+}
+
+// Advance stores head, and with it deletes and stores up to 126 other records, if head's
+// key is still as it was read and owner still exists. Otherwise it fails with ErrChanged.
+func (s *Shelf[T]) Advance(ctx context.Context, owner NamespaceRecord, head Item[T], remove []string, put map[string]T) error {
+	_, err := s.store.replaceWith(ctx, s.name.items()+head.Key, head.Modified, head.Writes, func(writes []uint64) any {
+		return Item[T]{Value: head.Value, Writes: writes}
+	}, s.ops(remove, put), Cond{Key: namespaceKey(owner.Name), Revision: owner.Created, Created: true})
+	return s.shown(ctx, err)
+}
+
+func (s *Shelf[T]) ops(remove []string, put map[string]T) (ops []Op) {
+	for _, key := range slices.Compact(slices.Sorted(slices.Values(remove))) { // etcd refuses a key twice
+		if _, kept := put[key]; !kept {
+			ops = append(ops, Op{Kind: OpDelete, Key: s.name.items() + key})
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(put)) {
+		ops = append(ops, Op{Kind: OpPut, Key: s.name.items() + key, Value: encode(Item[T]{Value: put[key]})})
+	}
+	return ops
 }
 
 // shown waits for the shelf to show a write that ended with err.
@@ -200,7 +213,7 @@ func (s *Shelf[T]) shown(ctx context.Context, err error) error {
 
 // clearShelves deletes what a namespace has on shelves.
 func clearShelves(ns Namespace) (ops []Op) {
-	for _, name := range []ShelfName{RuleShelf, ClientQuotaShelf} {
+	for _, name := range []ShelfName{RuleShelf, ClientQuotaShelf, SchemaShelf} {
 		prefix := name.items() + ns.String() + "/"
 		ops = append(ops, Op{Kind: OpDelete, Key: prefix, End: prefixEnd(prefix)}, markOp(name.prefix()))
 	}

@@ -45,6 +45,7 @@ type Policy struct {
 
 	Rates   metadata.Rates
 	Clients Clients
+	Schemas Schemas
 
 	EncryptionRequired bool // of every message, which Kafka's cannot meet
 	Persistence        metadata.Persistence
@@ -105,6 +106,7 @@ func (p Policy) with(o metadata.Policies) Policy {
 	if kind, set := o.Kafka[metadata.TimestampType]; set {
 		p.LogTime = kind == metadata.LogAppendTime
 	}
+	p.Schemas = p.Schemas.with(o)
 	p.Tiers, p.Compaction, p.Clients = tiersWith(p.Tiers, o), p.Compaction.with(o), p.Clients.with(o)
 	return p
 }
