@@ -229,7 +229,7 @@ func (r *Reader) nextBatched() bool {
 
 func (r *Reader) setSingle(s *single) {
 	out := &r.Record
-	out.Timestamp = r.pulsar.timestamp(s.eventTime)
+	out.Timestamp, out.SchemaVersion = r.pulsar.timestamp(s.eventTime), r.pulsar.SchemaVersion
 	if !s.nullValue {
 		out.Value = s.value
 	}

@@ -11,6 +11,8 @@ type Record struct {
 	LogTimed  bool
 	// Key and Value are nil for null, which is not the same as empty.
 	Key, Value []byte
+	// SchemaVersion is what a Pulsar message says of its value's schema. It is empty if nothing.
+	SchemaVersion []byte
 	// Properties are in order, and a name may be repeated.
 	Properties []Property
 	// Placeholder, if set, is why the value cannot be had. The value is then empty:

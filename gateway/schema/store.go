@@ -29,6 +29,7 @@ type Store struct {
 	cfg    StoreConfig
 	shelf  *metadata.Shelf[stored]
 	parsed parsedCache
+	misses misses
 	// turns keep this gateway's changes to a namespace from undoing each other's decisions.
 	turns [16]chan struct{}
 
