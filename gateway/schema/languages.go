@@ -3,6 +3,8 @@ package schema
 import (
 	"sluice/gateway/schema/lang"
 	"sluice/gateway/schema/lang/avro"
+	"sluice/gateway/schema/lang/protobuf"
+	"sluice/gateway/schema/lang/pulsar"
 )
 
 // parserOf is nil for a kind that this build does not know.
@@ -10,7 +12,12 @@ func parserOf(kind lang.Kind) func(lang.Source) (lang.Schema, error) {
 	switch kind {
 	case lang.Avro:
 		return avro.Parse
+	case lang.Protobuf:
+		return protobuf.Parse
 	default:
+		if pulsar.Parses(kind) {
+			return pulsar.Parse
+		}
 		return nil
 	}
 }

@@ -1,0 +1,6 @@
+package protobuf
+
+const (
+	maxPayloadDepth = 100 // as in Protobuf's own readers
+	maxRequired     = 1024
+)
