@@ -1,9 +1,11 @@
 // Package avro is the language of Apache Avro.
+//
+// Where implementations differ it follows Java's, which Confluent's registry and Pulsar's broker use:
+// in what it accepts, in the text that it writes, and in what can read what. So it has its own tree of
+// types, and github.com/twmb/avro, which is stricter, is given only what it needs to encode and decode.
 package avro
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 
 	library "github.com/twmb/avro"
@@ -13,59 +15,72 @@ import (
 
 // Schema is a parsed Avro schema.
 type Schema struct {
-	codec *library.Schema
-	text  string
+	root                           *Type
+	codec                          *library.Schema
+	canonical, normalized, inlined string
 }
 
-// Parse returns a *Schema.
+// Parse returns a *Schema. It may use any named type that an import defines; the import's own name means nothing.
 func Parse(source lang.Source) (lang.Schema, error) {
-	var names library.SchemaCache
+	p := parser{named: map[name]*Type{}}
 	for _, imported := range source.Imports {
-		if _, err := names.Parse(imported.Text); err != nil {
+		if _, err := p.parse(imported.Text); err != nil {
 			return nil, fmt.Errorf("reference %s: %w", imported.Name, err)
 		}
 	}
-	codec, err := names.Parse(source.Text)
+	imported := p.defined()
+	root, err := p.parse(source.Text)
 	if err != nil {
 		return nil, err
 	}
-	var text bytes.Buffer
-	if err := json.Compact(&text, []byte(source.Text)); err != nil {
+	s := &Schema{root: root}
+	// This goes first, as it is the deepest.
+	if s.inlined, err = write(root, style{}, nil); err != nil {
 		return nil, err
 	}
-	return &Schema{codec: codec, text: text.String()}, nil
+	if s.canonical = s.inlined; len(imported) > 0 {
+		if s.canonical, err = write(root, style{}, imported); err != nil {
+			return nil, err
+		}
+	}
+	if s.normalized, err = write(root, style{sorted: true}, imported); err != nil {
+		return nil, err
+	}
+	if s.codec, err = compile(root); err != nil {
+		return nil, err
+	}
+	for _, t := range p.named {
+		t.measure()
+	}
+	return s, nil
 }
 
-// Codec is the library's form of the schema, with its references resolved.
+func compile(root *Type) (codec *library.Schema, err error) {
+	anyName := library.WithLaxNames(func(string) error { return nil })
+	for _, s := range []style{{bare: true, plainDefaults: true}, {bare: true}} {
+		var text string
+		if text, err = write(root, s, nil); err != nil {
+			return nil, err
+		}
+		if codec, err = library.Parse(text, anyName); err == nil {
+			break
+		}
+	}
+	return codec, err
+}
+
+// Root is the schema as a graph, with every name resolved. It has cycles if the schema is recursive. Do not change it.
+func (s *Schema) Root() *Type { return s.root }
+
+// Codec encodes and decodes Go values. It knows no docs, aliases or properties, and no default that has a record
+// or a map's entry in it. If some default does not fit its type it knows none.
 func (s *Schema) Codec() *library.Schema { return s.codec }
 
+// Inlined is Canonical with each imported type defined where it is first used, so that it stands alone.
+func (s *Schema) Inlined() string { return s.inlined }
+
 // Canonical implements lang.Schema.
-func (s *Schema) Canonical() string { return s.text }
+func (s *Schema) Canonical() string { return s.canonical }
 
 // Normalized implements lang.Schema.
-func (s *Schema) Normalized() string {
-	var tree any
-	decoder := json.NewDecoder(bytes.NewReader([]byte(s.text)))
-	decoder.UseNumber()
-	_ = decoder.Decode(&tree) // it has been parsed
-	sorted, _ := json.Marshal(tree)
-	return string(sorted)
-}
-
-// Reads implements lang.Schema.
-func (s *Schema) Reads(writer lang.Schema) []lang.Conflict {
-	if err := library.CheckCompatibility(writer.(*Schema).codec, s.codec); err != nil {
-		return []lang.Conflict{{Rule: "TYPE_MISMATCH", Detail: err.Error()}}
-	}
-	return nil
-}
-
-// Check implements lang.Schema.
-func (s *Schema) Check(payload []byte, _ []int) error {
-	var value any
-	rest, err := s.codec.Decode(payload, &value)
-	if err == nil && len(rest) > 0 {
-		return fmt.Errorf("%d bytes follow the value", len(rest))
-	}
-	return err
-}
+func (s *Schema) Normalized() string { return s.normalized }
