@@ -9,6 +9,7 @@ import (
 
 	"sluice/gateway/auth"
 	"sluice/httpapi/internal/login"
+	"sluice/httpapi/internal/registry"
 	"sluice/internal/accept"
 )
 
@@ -42,8 +43,12 @@ func Refuse(w http.ResponseWriter, r *http.Request, err error) {
 	writeProblem(w, r, status, err.Error())
 }
 
-// writeProblem uses Pulsar's word for it on Pulsar's routes.
+// writeProblem uses Pulsar's word for it on Pulsar's routes, and Confluent's on the registry's.
 func writeProblem(w http.ResponseWriter, r *http.Request, status int, problem string) {
+	if registry.Serves(r.URL.Path) {
+		registry.Refuse(w, status, problem)
+		return
+	}
 	key := "error"
 	if strings.HasPrefix(r.URL.Path, "/admin/") || strings.HasPrefix(r.URL.Path, "/lookup/") {
 		key = "reason"

@@ -9,6 +9,7 @@
 //	/api/v1/         users, rules, ledgers, tiers and disk classes
 //	/admin/          Pulsar's admin REST API
 //	/lookup/         Pulsar's lookup of a partition's owner
+//	/subjects, ...   the schema registry, which is also under /api/v1/registry/
 //	/debug/pprof/    Go's profiles, if asked for
 //
 // Invariants:
@@ -35,6 +36,7 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/client"
 	"sluice/httpapi/internal/admin"
+	"sluice/httpapi/internal/registry"
 	"sluice/internal/accept"
 	"sluice/metadata"
 )
@@ -150,6 +152,10 @@ func (s *Server) routes() []route {
 	}
 	if s.cfg.Proxy != nil {
 		return s.proxyRoutes(all)
+	}
+	schemas := registry.New(registry.Config{Gateway: func() *gateway.Gateway { g, _ := s.cfg.Admin(); return g }, Logger: s.cfg.Logger})
+	for _, root := range registry.Roots() {
+		all = append(all, route{root, anyone, schemas}, route{root + "/", anyone, schemas})
 	}
 	if s.cfg.Metadata != nil {
 		m := members{s.cfg.Metadata, s.audit}

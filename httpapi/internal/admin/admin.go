@@ -33,10 +33,13 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/client"
 	"sluice/httpapi/internal/login"
+	"sluice/httpapi/internal/turns"
 )
 
 const (
 	maxBodyBytes = 256 << 10
+	// maxAtOnce is how many of one tenant's requests may use etcd at a time.
+	maxAtOnce = 16
 
 	// requestTimeout leaves time to say so before the server's own limit on a reply.
 	requestTimeout = 25 * time.Second
@@ -57,12 +60,12 @@ type Handler struct {
 	cfg     Config
 	routes  []route
 	origins *http.CrossOriginProtection
-	turns   turns
+	turns   *turns.Turns
 }
 
 // New makes a handler.
 func New(cfg Config) *Handler {
-	return &Handler{cfg: cfg, routes: routes(), origins: http.NewCrossOriginProtection()}
+	return &Handler{cfg: cfg, routes: routes(), origins: http.NewCrossOriginProtection(), turns: turns.New(maxAtOnce, 0)}
 }
 
 // A handler returns one of these, or nil for no content, or a value to send as JSON.
@@ -138,9 +141,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
 	if route.fresh && !req.allows(auth.Describe, auth.Cluster()) {
-		done, err := h.turns.take(ctx, req.principal.Home.Tenant)
+		done, err := h.turns.Take(ctx, req.principal.Home.Tenant)
 		if err != nil {
-			return nil, err
+			return nil, refuse(http.StatusTooManyRequests, "%v", err)
 		}
 		defer done()
 	}
