@@ -135,7 +135,7 @@ func Start(ctx context.Context, cfg Config) (_ *Gateway, err error) {
 		cfg.CacheBytes = defaultCacheBytes()
 	}
 	cfg.Defaults = cmp.Or(cfg.Defaults, catalog.DefaultPolicy())
-	cfg.Self.Auth = cfg.Auth.Enforce
+	cfg.Self.Auth, cfg.Self.Schemas = cfg.Auth.Enforce, true
 	cfg.Defaults.Tiers.Offload = cfg.Bucket != nil
 	g := &Gateway{
 		cfg: cfg, due: newSchedule(), reapNow: make(chan struct{}, 1), purgeNow: make(chan struct{}, 1), closing: make(chan struct{}),

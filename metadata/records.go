@@ -44,8 +44,9 @@ type Gateway struct {
 	PulsarAddr string  `json:"pulsarAddr,omitempty"`
 	HTTPAddr   string  `json:"httpAddr,omitempty"`
 	PeerAddr   string  `json:"peerAddr,omitempty"`
-	Label      string  `json:"label,omitempty"` // for namespaces to be pinned to
-	Auth       bool    `json:"auth,omitempty"`  // its clients must log in
+	Label      string  `json:"label,omitempty"`   // for namespaces to be pinned to
+	Auth       bool    `json:"auth,omitempty"`    // its clients must log in
+	Schemas    bool    `json:"schemas,omitempty"` // its build has the schema store
 	// Listeners are those beside the plain one, whose addresses are above.
 	Listeners []Listener `json:"listeners,omitempty"`
 	// Session is set by the store: a later registration has a higher one.

@@ -10,6 +10,7 @@ import (
 	"sluice/gateway/managedlog"
 	"sluice/gateway/quota"
 	"sluice/gateway/record"
+	"sluice/gateway/schema"
 	"sluice/gateway/subscription"
 	"sluice/gateway/topic"
 	"sluice/pulsarproto/wire"
@@ -81,11 +82,13 @@ func errorCode(err error) wire.Code {
 		return wire.ConsumerBusy
 	case isAny(err, subscription.ErrHashRanges):
 		return wire.ConsumerAssignError
+	case isAny(err, schema.ErrIncompatible, schema.ErrInvalid, schema.ErrNotPermitted):
+		return wire.IncompatibleSchema
 	case isAny(err, record.ErrPulsarChecksum):
 		return wire.ChecksumError
 	case isAny(err, wire.ErrUnknown):
 		return wire.UnsupportedVersionError
-	case isBadFrame(err), isAny(err, catalog.ErrLimit, catalog.ErrQuota, catalog.ErrInvalidPartitions,
+	case isBadFrame(err), isAny(err, catalog.ErrLimit, catalog.ErrQuota, catalog.ErrInvalidPartitions, schema.ErrLimit,
 		subscription.ErrDurability, subscription.ErrLimit, subscription.ErrInvalid, managedlog.ErrWriteMode, managedlog.ErrTooLarge,
 		record.ErrTooLarge, record.ErrCorrupt, record.ErrInvalid, record.ErrCodec, record.ErrTimestamp):
 		return wire.NotAllowedError

@@ -3,6 +3,7 @@ package pulsarproto
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -37,6 +38,7 @@ type producer struct {
 	place   place
 	core    *topic.Producer
 	counted *quota.Seat
+	stamp   string // the version of its schema
 
 	line    line
 	failure error // that stopped a send in line. It is the line's, and the reader's while that is idle
@@ -72,7 +74,7 @@ func (s *session) createProducer(cmd *wire.Producer) {
 	}
 	s.spawn(lane{wire.TypeProducer, p.id}, func(ctx context.Context) error {
 		u := use{op: auth.Write, subscription: cmd.InitialSubscriptionName}
-		return s.attach(ctx, cmd.Topic, u, true, func(at place) error { return p.join(ctx, at, u, cfg) })
+		return s.attach(ctx, cmd.Topic, u, true, func(at place) error { return p.join(ctx, at, u, cfg, &cmd.Schema.Value) })
 	}, func(err error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -120,10 +122,18 @@ func (p *producer) seat(at place, name string) seat {
 	return seat{partition: at.Partition, kind: wire.TypeProducer, name: name}
 }
 
-func (p *producer) join(ctx context.Context, at place, u use, cfg topic.ProducerConfig) error {
+func (p *producer) join(ctx context.Context, at place, u use, cfg topic.ProducerConfig, typed *wire.Schema) error {
 	s := p.session
 	if err := p.grant.take(s, u, at.Topic().Name); err != nil {
 		return err
+	}
+	verdict, err := s.server.admitWriter(ctx, at.Topic(), infoOf(typed))
+	if err != nil {
+		return err
+	}
+	if p.stamp = stampOf(verdict.version); verdict.unstored != nil {
+		s.server.logger.Warn("a Pulsar producer's schema cannot be stored, so its messages have no version",
+			"topic", p.topic, "client", s.remote(), "err", fmt.Sprintf("%.512s", verdict.unstored))
 	}
 	counted, err := s.takeSeat(at, quota.In)
 	if err != nil {
@@ -181,7 +191,9 @@ func (p *producer) admit() {
 
 func (p *producer) announce(request uint64) {
 	p.told = p.stage == ready
-	resp := &wire.ProducerSuccess{RequestID: request, ProducerName: p.core.Name(), LastSequenceID: p.core.LastSequence(), ProducerReady: p.told}
+	resp := &wire.ProducerSuccess{
+		RequestID: request, ProducerName: p.core.Name(), LastSequenceID: p.core.LastSequence(), SchemaVersion: p.stamp, ProducerReady: p.told,
+	}
 	resp.TopicEpoch.Value, resp.TopicEpoch.Set = p.core.TopicEpoch()
 	p.session.out.put(resp)
 }

@@ -28,6 +28,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -92,6 +93,7 @@ type Server struct {
 	seats           seats
 	roster          *roster
 	reviewing       sync.WaitGroup
+	refreshFailed   atomic.Pointer[time.Time] // see refreshSchemas
 
 	// The budgets are apart so that producers that wait for bookies, and
 	// consumers that read slowly, hold up nobody but their own kind.

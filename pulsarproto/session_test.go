@@ -109,14 +109,6 @@ func TestCommandLargerThanTheReadBufferIsServed(t *testing.T) {
 	p.gets(4999)
 }
 
-func TestSchemasArePassedOver(t *testing.T) {
-	r := newRig(t, metadata.Policies{})
-	p := r.connect(goClient)
-	r.equal("schema", ask[wire.GetSchemaResponse](p, &wire.GetSchema{Topic: orders}).ErrorCode, wire.Some(wire.TopicNotFound))
-	r.equal("Go's version", ask[wire.GetOrCreateSchemaResponse](p, &wire.GetOrCreateSchema{}).SchemaVersion.Set, false)
-	r.equal("Java's", ask[wire.GetOrCreateSchemaResponse](r.connect(javaClient), &wire.GetOrCreateSchema{}).SchemaVersion, wire.Some(""))
-}
-
 func TestErrorTextHasNoWordThatMakesGoGiveUp(t *testing.T) {
 	r := newRig(t, metadata.Policies{})
 	got := ask[wire.Error](r.connect(goClient), &wire.Producer{Topic: "public/absent/TopicTerminated"})

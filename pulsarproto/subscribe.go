@@ -102,6 +102,9 @@ func (c *consumer) join(ctx context.Context, at place, cmd *wire.Subscribe, cfg 
 	if err := c.grant.take(c.session, c.use(), at.Topic().Name); err != nil {
 		return err
 	}
+	if err := c.session.admitReader(ctx, at, infoOf(&cmd.Schema.Value)); err != nil {
+		return err
+	}
 	start, err := at.startOf(ctx, cmd)
 	if err != nil {
 		return err

@@ -16,6 +16,8 @@ type Deletion struct {
 	Permanent bool
 	// KeepConfig leaves the settings of a subject that has no version left.
 	KeepConfig bool
+	// Withdraw sets the subject's Withdrawn, which any other deletion clears.
+	Withdraw bool
 }
 
 // What a Deletion can name besides a number.
@@ -88,7 +90,7 @@ func (what Deletion) apply(subject Subject, numbers []int32) Subject {
 			left = append(left, v)
 		}
 	}
-	subject.Versions = left
+	subject.Versions, subject.Withdrawn = left, what.Withdraw
 	if _, live := subject.Latest(); !live && !what.KeepConfig {
 		subject.Config = Config{}
 	}

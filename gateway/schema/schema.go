@@ -92,6 +92,8 @@ type Subject struct {
 	// Stamped says that Pulsar's messages may carry its versions. Last is then the highest that it has had.
 	Stamped bool  `json:"stamped,omitempty"`
 	Last    int32 `json:"last,omitempty"`
+	// Withdrawn says that the last deletion was Pulsar's. While no version is live, its face then shows none.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 
 // Version is one of a subject's.

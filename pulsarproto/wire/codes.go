@@ -25,6 +25,7 @@ const (
 	TopicTerminatedError                  Code = 15
 	ProducerBusy                          Code = 16
 	InvalidTopicName                      Code = 17
+	IncompatibleSchema                    Code = 18
 	ConsumerAssignError                   Code = 19
 	TransactionCoordinatorNotFound        Code = 20
 	InvalidTxnStatus                      Code = 21
@@ -73,6 +74,8 @@ func (c Code) String() string {
 		return "ProducerBusy"
 	case InvalidTopicName:
 		return "InvalidTopicName"
+	case IncompatibleSchema:
+		return "IncompatibleSchema"
 	case ConsumerAssignError:
 		return "ConsumerAssignError"
 	case NotAllowedError:

@@ -7,6 +7,7 @@ type Producer struct {
 	RequestID                uint64
 	ProducerName             string
 	Metadata                 []KeyValue
+	Schema                   Optional[Schema]
 	Epoch                    uint64 // rises each time that the client reconnects it
 	UserProvidedProducerName bool
 	ProducerAccessMode       int32
@@ -23,6 +24,7 @@ func (m *Producer) fields(c *coder) {
 	number(c, 3, required, &m.RequestID)
 	text(c, 4, optional, &m.ProducerName)
 	list(c, 6, &m.Metadata)
+	maybeNested(c, 7, &m.Schema)
 	number(c, 8, optional, &m.Epoch)
 	flag(c, 9, optional, &m.UserProvidedProducerName, true)
 	number(c, 10, optional, &m.ProducerAccessMode)

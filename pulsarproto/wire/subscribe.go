@@ -25,6 +25,7 @@ type Subscribe struct {
 	StartMessageID                  Optional[MessageID]
 	Metadata                        []KeyValue
 	ReadCompacted                   bool
+	Schema                          Optional[Schema]
 	InitialPosition                 int32
 	ForceTopicCreation              bool
 	StartMessageRollbackDurationSec uint64
@@ -48,6 +49,7 @@ func (m *Subscribe) fields(c *coder) {
 	maybeNested(c, 9, &m.StartMessageID)
 	list(c, 10, &m.Metadata)
 	flag(c, 11, optional, &m.ReadCompacted, false)
+	maybeNested(c, 12, &m.Schema)
 	number(c, 13, optional, &m.InitialPosition)
 	flag(c, 15, optional, &m.ForceTopicCreation, true)
 	number(c, 16, optional, &m.StartMessageRollbackDurationSec)
