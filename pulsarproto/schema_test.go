@@ -172,7 +172,7 @@ func TestConsumerIsCheckedAsTheStrategySays(t *testing.T) {
 		}
 	}
 	r.setLevel("")
-	p.refused(typedConsumer(orders, readers[3]), wire.IncompatibleSchema, "id: TYPE_MISMATCH")
+	p.refused(typedConsumer(orders, readers[3]), wire.IncompatibleSchema, "TYPE_MISMATCH at id")
 	r.equal("versions", len(r.Gateway.Schemas().Subject(r.subject()).Versions), 2)
 }
 
