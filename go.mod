@@ -31,6 +31,7 @@ require (
 	golang.org/x/sync v0.25.0
 	golang.org/x/sys v0.50.0
 	golang.org/x/term v0.47.0
+	google.golang.org/genproto v0.0.0-20260715232425-e75dac1f907d
 	pgregory.net/rapid v1.3.0
 )
 

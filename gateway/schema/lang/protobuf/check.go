@@ -33,6 +33,14 @@ func NewChecker(message protoreflect.MessageDescriptor) *Checker { return checke
 
 type checkers map[protoreflect.FullName]*Checker
 
+func (all checkers) withAll(messages protoreflect.MessageDescriptors) checkers {
+	for m := range each(messages) {
+		all.of(m)
+		all.withAll(m.Messages())
+	}
+	return all
+}
+
 func (all checkers) of(root protoreflect.MessageDescriptor) *Checker {
 	var pending []protoreflect.MessageDescriptor
 	need := func(m protoreflect.MessageDescriptor) *Checker {

@@ -1,95 +1,140 @@
-// Package protobuf is the language of Protocol Buffers.
+// Package protobuf is the language of Protocol Buffers: proto2, proto3 and edition 2023.
+//
+// A schema is the text of a .proto file, or its FileDescriptorProto in base64. Either
+// is stored as text that is printed from the descriptor, with options and without comments.
+//
+// A record names its message by indexes, and Confluent counts the messages that a text spells
+// out. So a map<K, V> takes no index, but the entry message that a descriptor has for it
+// does, and so does one with "option map_entry", which is how Java's serializer sends a map.
+//
+// Invariants:
+//  1. Canonical parses, to a schema with the same Canonical and each message at the same indexes.
+//  2. A message's indexes are those in the descriptor, where the entries that take none come last.
 package protobuf
 
 import (
-	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
-	"slices"
 	"strings"
+	"sync"
 
-	"github.com/bufbuild/protocompile"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/descriptorpb"
 
 	"sluice/gateway/schema/lang"
 )
 
+// rootName is what Confluent's registry calls a schema's own file.
+const rootName = "default"
+
 // Schema is a parsed file.
 type Schema struct {
-	file protoreflect.FileDescriptor
-	text string
+	file       protoreflect.FileDescriptor
+	canonical  string
+	normalized func() string
+	checkers   func() checkers
 }
 
 // Parse returns a *Schema.
-func Parse(source lang.Source) (lang.Schema, error) {
-	texts := map[string]string{"default": source.Text}
-	for _, imported := range source.Imports {
-		texts[imported.Name] = imported.Text
+func Parse(source lang.Source) (_ lang.Schema, err error) {
+	defer refusePanic(&err)
+	if strings.TrimSpace(source.Text) == "" {
+		return nil, errors.New("it is empty")
 	}
-	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(func(name string) (r protocompile.SearchResult, _ error) {
-		text, found := texts[name]
-		if !found {
-			return r, fmt.Errorf("no reference is named %q", name)
-		}
-		raw, err := base64.StdEncoding.DecodeString(text)
-		if err != nil {
-			r.Source = strings.NewReader(text)
-			return r, nil
-		}
-		r.Proto = &descriptorpb.FileDescriptorProto{}
-		err = proto.Unmarshal(raw, r.Proto)
-		r.Proto.Name = &name
-		return r, err
-	}))}
-	files, err := compiler.Compile(context.Background(), "default")
+	l := newLoader()
+	for _, imported := range source.Imports {
+		l.texts[imported.Name] = imported.Text
+	}
+	file, err := l.root(source.Text)
 	if err != nil {
 		return nil, err
 	}
-	return &Schema{file: files[0], text: source.Text}, nil
+	s := &Schema{file: file}
+	if s.canonical, err = printFile(file, false); err != nil {
+		return nil, err
+	}
+	if s.canonical != source.Text { // what is stored must be known to parse
+		if s.file, err = l.root(s.canonical); err != nil {
+			return nil, fmt.Errorf("as a .proto file: %w", withoutPosition(err))
+		}
+		if s.canonical, err = printFile(s.file, false); err != nil {
+			return nil, err
+		}
+		if !sameIndexes(file.Messages(), s.file.Messages()) {
+			return nil, errors.New("no .proto file has its messages in this order")
+		}
+	}
+	s.normalized = sync.OnceValue(func() string {
+		if text, err := printFile(s.file, true); err == nil {
+			return text
+		}
+		return s.canonical
+	})
+	s.checkers = sync.OnceValue(func() checkers { return checkers{}.withAll(s.holder().Messages()) })
+	return s, nil
+}
+
+// refusePanic is for the libraries, which trust a descriptor more than a tenant may be trusted.
+func refusePanic(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("it is malformed: %.256v", cause)
+	}
+}
+
+func sameIndexes(before, after protoreflect.MessageDescriptors) bool {
+	for m := range each(before) {
+		if m.IsMapEntry() {
+			continue
+		}
+		if same := after.ByName(m.Name()); same == nil || same.Index() != m.Index() || !sameIndexes(m.Messages(), same.Messages()) {
+			return false
+		}
+	}
+	return true
 }
 
 // Canonical implements lang.Schema.
-func (s *Schema) Canonical() string { return s.text }
+func (s *Schema) Canonical() string { return s.canonical }
 
-// Normalized implements lang.Schema.
-func (s *Schema) Normalized() string { return s.text }
+// Normalized implements lang.Schema. Messages keep their order, but no map's
+// entry takes an index: a serializer that normalizes does not count them.
+func (s *Schema) Normalized() string { return s.normalized() }
 
 // Serialized is the file's FileDescriptorProto in base64, which Parse also reads.
 func (s *Schema) Serialized() string {
-	raw, _ := proto.MarshalOptions{Deterministic: true}.Marshal(protodesc.ToFileDescriptorProto(s.file))
+	raw, _ := proto.MarshalOptions{Deterministic: true, AllowPartial: true}.Marshal(protodesc.ToFileDescriptorProto(s.file))
 	return base64.StdEncoding.EncodeToString(raw)
+}
+
+// holder is the file whose messages are counted. One that only passes another on stands for it.
+func (s *Schema) holder() protoreflect.FileDescriptor {
+	f := s.file
+	for f.Messages().Len() == 0 && f.Enums().Len() == 0 && f.Imports().Len() == 1 && f.Imports().Get(0).IsPublic {
+		f = f.Imports().Get(0).FileDescriptor
+	}
+	return f
 }
 
 // Message finds a message by the indexes in Confluent's prefix. With none it is the first.
 func (s *Schema) Message(indexes []int) (m protoreflect.MessageDescriptor, _ error) {
-	if len(indexes) == 0 {
-		indexes = []int{0}
+	messages := s.holder().Messages()
+	switch {
+	case messages.Len() == 0:
+		return nil, errors.New("the schema has no message")
+	case len(indexes) == 0:
+		return messages.Get(0), nil
 	}
-	messages := s.file.Messages()
-	for _, i := range indexes {
-		if i < 0 || i >= messages.Len() {
-			return nil, errors.New("the schema has no message at those indexes")
+	for depth, i := range indexes {
+		if i < 0 || i >= messages.Len() || messages.Get(i).IsMapEntry() {
+			return nil, fmt.Errorf("the schema has no message at indexes %v", append([]int(nil), indexes[:depth+1]...))
 		}
 		m = messages.Get(i)
 		messages = m.Messages()
 	}
 	return m, nil
-}
-
-// Reads implements lang.Schema.
-func (s *Schema) Reads(writer lang.Schema) (conflicts []lang.Conflict) {
-	for m := range each(writer.(*Schema).file.Messages()) {
-		if s.file.Messages().ByName(m.Name()) == nil {
-			conflicts = append(conflicts, lang.Conflict{Field: string(m.Name()), Rule: "MESSAGE_REMOVED", Detail: "the reader lacks the message"})
-		}
-	}
-	return conflicts
 }
 
 // Check implements lang.Schema.
@@ -98,54 +143,21 @@ func (s *Schema) Check(payload []byte, message []int) error {
 	if err != nil {
 		return err
 	}
-	return NewChecker(m).Check(payload)
+	return s.checkers()[m.FullName()].Check(payload)
 }
 
-// FindInSet links a serialized FileDescriptorSet, and finds a message of one of its files.
-func FindInSet(serialized []byte, file, message string) (protoreflect.MessageDescriptor, error) {
-	var set descriptorpb.FileDescriptorSet
-	if err := proto.Unmarshal(serialized, &set); err != nil {
-		return nil, err
-	}
-	files, err := protodesc.NewFiles(&set)
-	if err != nil {
-		return nil, err
-	}
-	d, _ := files.FindDescriptorByName(protoreflect.FullName(message))
-	if m, ok := d.(protoreflect.MessageDescriptor); ok && m.ParentFile().Path() == file {
-		return m, nil
-	}
-	return nil, fmt.Errorf("file %q has no message %q", file, message)
-}
-
-// SetOf is a serialized FileDescriptorSet of a file and all that it imports.
-func SetOf(file protoreflect.FileDescriptor) ([]byte, error) {
-	files := map[string]protoreflect.FileDescriptor{}
-	var add func(protoreflect.FileDescriptor)
-	add = func(f protoreflect.FileDescriptor) {
-		if files[f.Path()] == nil {
-			files[f.Path()] = f
-			for imported := range each(f.Imports()) {
-				add(imported.FileDescriptor)
-			}
-		}
-	}
-	add(file)
-	var set descriptorpb.FileDescriptorSet
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		set.File = append(set.File, protodesc.ToFileDescriptorProto(files[name]))
-	}
-	return proto.MarshalOptions{Deterministic: true}.Marshal(&set)
-}
-
-// each ranges over one of protoreflect's lists.
-func each[T any](list interface {
+// list is any of protoreflect's.
+type list[T any] interface {
 	Len() int
 	Get(int) T
-},
-) iter.Seq[T] {
+}
+
+func each[T any](l list[T]) iter.Seq[T] {
 	return func(yield func(T) bool) {
-		for i := 0; i < list.Len() && yield(list.Get(i)); i++ {
+		for i := range l.Len() {
+			if !yield(l.Get(i)) {
+				return
+			}
 		}
 	}
 }

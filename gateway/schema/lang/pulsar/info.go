@@ -110,7 +110,7 @@ func View(kind lang.Kind, schema lang.Schema, properties map[string]string) (Inf
 		info.Data, info.Properties[encodingProperty] = join(key, value), s.stored.Encoding
 		return info, errors.Join(keyErr, valueErr)
 	case *avro.Schema:
-		info.Data = []byte(s.Canonical())
+		info.Data = []byte(s.Inlined())
 	case *protobuf.Schema:
 		message, err := s.Message(nil)
 		if err != nil {

@@ -6,7 +6,7 @@
 //	PULSAR_STRING                  empty, or the name of a charset that is not UTF-8
 //	the other primitives           empty
 //	PULSAR_JSON, PULSAR_PROTOBUF   an Avro schema; for the first, it may be an early client's JSON Schema
-//	PULSAR_PROTOBUF_NATIVE         Pulsar's own JSON, with its files in the order of their names
+//	PULSAR_PROTOBUF_NATIVE         Pulsar's own JSON, with each file after those that it imports
 //	PULSAR_KEY_VALUE               {"version":1,"encoding":"INLINE","key":half,"value":half}
 //
 // A half is {"type":"AVRO","name":"...","schema":"the text of its kind","properties":{...}}.
