@@ -3,6 +3,7 @@ package schema
 import (
 	"sluice/gateway/schema/lang"
 	"sluice/gateway/schema/lang/avro"
+	"sluice/gateway/schema/lang/jsonschema"
 	"sluice/gateway/schema/lang/protobuf"
 	"sluice/gateway/schema/lang/pulsar"
 )
@@ -12,6 +13,8 @@ func parserOf(kind lang.Kind) func(lang.Source) (lang.Schema, error) {
 	switch kind {
 	case lang.Avro:
 		return avro.Parse
+	case lang.JSONSchema:
+		return jsonschema.Parse
 	case lang.Protobuf:
 		return protobuf.Parse
 	default:

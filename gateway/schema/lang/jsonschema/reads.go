@@ -9,7 +9,7 @@ import (
 
 // A comparison is refused beyond these.
 const (
-	maxComparisonDepth  = 1000
+	maxComparisonDepth  = maxSubschemas
 	maxComparisonVisits = 1 << 20
 )
 
