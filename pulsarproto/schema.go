@@ -22,7 +22,7 @@ func stampOf(version int64) string {
 	if version == schemas.NoVersion {
 		return ""
 	}
-	return string(binary.BigEndian.AppendUint64(nil, uint64(version)))
+	return string(schema.AppendStamp(nil, int32(version+1)))
 }
 
 // getOrCreateSchema serves GetOrCreateSchema, by which a producer sends a message of another schema than its own.

@@ -8,6 +8,7 @@ import (
 	"sluice/gateway/catalog"
 	"sluice/gateway/schema"
 	"sluice/gateway/schema/lang"
+	"sluice/gateway/schema/lang/avro"
 	"sluice/gateway/schema/lang/pulsar"
 	"sluice/metadata"
 	"sluice/pulsarproto/schemas"
@@ -42,7 +43,7 @@ func typedConsumer(topic string, s wire.Optional[wire.Schema]) *wire.Subscribe {
 // writes fails unless a producer is let in with this version.
 func (p *peer) writes(topic string, s wire.Optional[wire.Schema], version int64) {
 	p.Helper()
-	p.equal("the producer's version", ask[wire.ProducerSuccess](p, producerOf(topic, s)).SchemaVersion, stampOf(version))
+	p.equal("the version on "+topic, []byte(ask[wire.ProducerSuccess](p, producerOf(topic, s)).SchemaVersion), []byte(stampOf(version)))
 	ask[wire.Success](p, &wire.CloseProducer{})
 }
 
@@ -96,7 +97,8 @@ func TestProducersEvolveTheSchemaAndClientsFetchEachVersion(t *testing.T) {
 	r.equal("an empty version", ask[wire.GetSchemaResponse](p, &wire.GetSchema{Topic: orders, SchemaVersion: wire.Some("")}).Schema, first)
 	r.equal("a short one", ask[wire.GetSchemaResponse](p, &wire.GetSchema{Topic: orders, SchemaVersion: wire.Some("1")}).ErrorCode.Value, wire.IncompatibleSchema)
 	p.lacksSchema(orders, 2)
-	p.lacksSchema(orders, 1<<32)
+	wrapping := &wire.GetSchema{Topic: orders, SchemaVersion: wire.Some("\x00\x00\x00\x01\x00\x00\x00\x00")}
+	r.equal("version 1<<32", ask[wire.GetSchemaResponse](p, wrapping).ErrorCode.Value, wire.TopicNotFound)
 	r.equal("stamped", r.Gateway.Schemas().Subject(r.subject()).Stamped, true)
 }
 
@@ -246,12 +248,18 @@ func TestWhatKafkasSideRegisteredIsSentBackAsTheSameVersion(t *testing.T) {
 			References: []schema.Reference{{Name: "Money", Subject: "money", Version: 1}},
 		},
 		"protobuf": {Kind: lang.Protobuf, Text: `syntax = "proto3"; message Order { int64 id = 1; }`},
+		"json":     {Kind: lang.JSONSchema, Text: `{"type":"object","properties":{"id":{"type":"integer"}}}`},
 	} {
 		register(topic+"-value", d)
-		fetched := p.schemaAt(topic, newest).Schema
+		answer := p.schemaAt(topic, newest)
+		r.equal("the complaint", answer.ErrorMessage, "")
+		fetched := answer.Schema
 		p.writes(topic, fetched, 0)
 		p.reads(topic, fetched)
 	}
+	_, err := avro.Parse(lang.Source{Kind: lang.Avro, Text: p.schemaAt("json", 0).Schema.Value.SchemaData})
+	r.OK(err)
+	p.reads("json", typed(pulsar.JSON, order(idField).Value.SchemaData))
 }
 
 func TestNoVersionIsGivenWhileAGatewayHasNoSchemas(t *testing.T) {

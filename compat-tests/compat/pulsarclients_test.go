@@ -52,6 +52,7 @@ func TestPulsarsJavaClient(t *testing.T) {
 		"Subscriptions.negativeAcksEndInDeadLetters",
 		"Topics.chunks", "Topics.patternWatcher", "Topics.httpServiceUrl", "Topics.readersAndSeeks", "Topics.exclusiveProducers",
 		"Transactions.acrossTopics", "Transactions.conflictsAndCumulativeAcks", "Transactions.readerAfterAbortAndTimeout",
+		"Schemas.everyType", "Schemas.evolution", "Schemas.policies", "Schemas.retryAndDeadLetters", "Schemas.messagesWithoutAVersion",
 		"Admin.tenantsNamespacesAndTopics", "Admin.policies", "Admin.subscriptions", "Admin.offload", "Admin.compaction",
 		"Admin.limitsOnClients", "Admin.ratesAndTheCluster")
 }
@@ -89,6 +90,16 @@ func TestPulsarsPythonClient(t *testing.T) {
 	runSecured(t, program, "token")
 	runScenarios(t, program, "kafka",
 		"exclusive", "failover", "shared", "key_shared", "batch_index_acks", "negative_acks", "chunks", "reader_over_http")
+}
+
+func TestPulsarsPythonClientWithSchemas(t *testing.T) {
+	python, nodes := pulsarPython(t), harness.RunServe(t, 3).Nodes
+	for _, scenario := range []string{"avro_evolves", "json_and_strings", "messages_without_a_version"} {
+		t.Run(scenario, func(t *testing.T) {
+			output(t, harness.Command(bounded(t), python, "testdata/python/schemas.py",
+				scenario, "pulsar://"+nodes[0].PulsarAddr, "http://"+nodes[1].HTTPAddr), "")
+		})
+	}
 }
 
 // runSecured runs a scenario against a TLS listener, with a token whose user may use the default namespace.

@@ -82,7 +82,7 @@ func (t Topic) seen(v schema.Version) (lang.Kind, lang.Schema, error) {
 
 // Register returns the version that a producer is to stamp on its messages, and adds it if need be.
 func (t Topic) Register(ctx context.Context, o Offer) (int64, error) {
-	r := schema.Registration{Definition: o.definition, Level: schema.Full, Pulsar: true, Properties: o.properties}
+	r := schema.Registration{Definition: o.definition, Level: DefaultLevel, Pulsar: true, Properties: o.properties}
 	if v, found := t.find(ctx, o); found {
 		if d, err := t.store.Definition(t.name.Namespace, v.ID); err == nil {
 			r.Definition = d
@@ -94,7 +94,7 @@ func (t Topic) Register(ctx context.Context, o Offer) (int64, error) {
 
 // CheckWriter says why the strategy would not let the schema be the next version.
 func (t Topic) CheckWriter(ctx context.Context, o Offer) error {
-	level := t.Level()
+	level := t.level()
 	versions := level.Among(t.store.Subject(t.name).Live())
 	if same, found := t.find(ctx, o); found {
 		versions = slices.DeleteFunc(versions, func(v schema.Version) bool { return v.Number == same.Number })
@@ -105,7 +105,7 @@ func (t Topic) CheckWriter(ctx context.Context, o Offer) error {
 // CheckReader says why a consumer may not use the schema. By Pulsar's rules it must read the latest
 // version or, under a strategy that promises that of all, each. FULL_TRANSITIVE holds it to both directions.
 func (t Topic) CheckReader(ctx context.Context, o Offer) error {
-	level, versions := t.Level(), t.store.Subject(t.name).Live()
+	level, versions := t.level(), t.store.Subject(t.name).Live()
 	switch level {
 	case schema.None:
 		return nil
@@ -128,7 +128,7 @@ func (t Topic) CheckReader(ctx context.Context, o Offer) error {
 			return err
 		case kind != o.definition.Kind:
 			return t.typeChanged(v, kind, pulsar.TypeOf(o.definition.Kind))
-		case writer == nil:
+		case writer == nil || writer.Canonical() == anyJSON:
 			continue
 		}
 		reasons := explain("the consumer's schema cannot read it: ", o.parsed.Reads(writer))
@@ -145,7 +145,7 @@ func (t Topic) CheckReader(ctx context.Context, o Offer) error {
 // CheckType is all that can be checked of a schema that cannot be parsed.
 func (t Topic) CheckType(offered pulsar.Type) error {
 	v, found := t.store.Subject(t.name).Latest()
-	if !found || t.Level() == schema.None {
+	if !found || t.level() == schema.None {
 		return nil
 	}
 	d, err := t.store.Definition(t.name.Namespace, v.ID)
@@ -164,7 +164,7 @@ func explain(what string, conflicts []lang.Conflict) (reasons []string) {
 
 func (t Topic) typeChanged(v schema.Version, kind lang.Kind, offered pulsar.Type) error {
 	detail := fmt.Sprintf("it is %s, and the client's is %s", pulsar.TypeOf(kind), offered)
-	return t.conflict(v.Number, t.Level(), lang.Conflict{Rule: "SCHEMA_TYPE_CHANGED", Detail: detail}.String())
+	return t.conflict(v.Number, t.level(), lang.Conflict{Rule: "SCHEMA_TYPE_CHANGED", Detail: detail}.String())
 }
 
 // conflict is a schema.ErrIncompatible in Pulsar's terms. It is given the subject's number of a version.

@@ -15,12 +15,21 @@ import (
 	"math"
 
 	"sluice/gateway/schema"
+	"sluice/gateway/schema/lang"
 	"sluice/gateway/schema/lang/pulsar"
 	"sluice/metadata"
 )
 
-// NoVersion is Pulsar's number for none.
-const NoVersion = -1
+const (
+	// NoVersion is Pulsar's number for none.
+	NoVersion = -1
+	// DefaultLevel applies if neither the topic nor its namespace has one.
+	DefaultLevel = schema.Full
+
+	// anyJSON is shown for a JSON Schema. Clients read JSON without a definition, but
+	// insist on one in Avro's language: on any other, Go's ends its process.
+	anyJSON = `{"type":"record","name":"Json","fields":[]}`
+)
 
 // Topic is the schema of a topic, which need not exist.
 type Topic struct {
@@ -42,8 +51,18 @@ type Stored struct {
 
 func numberOf(v schema.Version) int64 { return int64(v.Number) - 1 }
 
-// Level is the one in force.
-func (t Topic) Level() schema.Level { return cmp.Or(t.store.Applied(t.name).Level, schema.Full) }
+func (t Topic) level() schema.Level { return cmp.Or(t.store.Applied(t.name).Level, DefaultLevel) }
+
+// Strategy is the one in force.
+func (t Topic) Strategy() string { return StrategyOf(t.level()) }
+
+// StrategyOf is Pulsar's name for a level.
+func StrategyOf(level schema.Level) string {
+	if level == schema.None {
+		return "ALWAYS_COMPATIBLE"
+	}
+	return string(level)
+}
 
 // Exists reports whether the topic has a schema.
 func (t Topic) Exists() bool {
@@ -108,6 +127,9 @@ func (t Topic) view(v schema.Version) (Stored, error) {
 	info, err := pulsar.View(d.Kind, parsed, v.Properties)
 	if err != nil {
 		return Stored{}, fmt.Errorf("%w: version %d of topic %s has no form that Pulsar knows: %w", schema.ErrNoSchema, numberOf(v), t.name.Topic(), err)
+	}
+	if d.Kind == lang.JSONSchema {
+		info.Data = []byte(anyJSON)
 	}
 	return Stored{Info: info, Version: numberOf(v), CreatedMs: v.CreatedMs}, nil
 }

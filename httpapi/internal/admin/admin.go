@@ -135,7 +135,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 	if req.gateway == nil {
 		return nil, refuse(http.StatusServiceUnavailable, "this node is starting, is stopping, or lacks the gateway role")
 	}
-	if req.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
+	if req.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, cmp.Or(route.maxBody, maxBodyBytes))); err != nil {
 		return nil, bodyError(err)
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)

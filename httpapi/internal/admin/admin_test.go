@@ -19,7 +19,7 @@ func TestDocsListEveryRoute(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/admin.md")
 	succeed(t, err)
 	expand := strings.NewReplacer("OUR_NAMESPACE", ours(namespacePath), "OUR_TOPIC", ours(topicPath),
-		"TENANT", tenantPath, "NAMESPACE", namespacePath, "TOPICS", topicsPath, "TOPIC", topicPath, "SUBSCRIPTION", subscriptionPath)
+		"SCHEMAS", schemasPath, "TENANT", tenantPath, "NAMESPACE", namespacePath, "TOPICS", topicsPath, "TOPIC", topicPath, "SUBSCRIPTION", subscriptionPath)
 	var documented, served []string
 	for _, row := range regexp.MustCompile("(?m)^\\| ([A-Z ]+) \\| `([^`]+)` \\|").FindAllStringSubmatch(string(page), -1) {
 		for method := range strings.FieldsSeq(row[1]) {
@@ -64,7 +64,6 @@ func TestRequestsThatCannotBeServedSayWhy(t *testing.T) {
 		step{"POST " + public + "/deduplicationSnapshotInterval", "3", 501, "does not serve"},
 		step{"PATCH " + orders, "", 501, "does not serve PATCH"},
 		step{"GET /admin/v3/functions/public/default", "", 501, "does not serve"},
-		step{"GET schemas/public/default/orders/schema", "", 501, "does not serve"},
 		step{"GET brokers/internal-configuration", "", 501, "does not serve"},
 		step{"POST clusters/west/peers", "[]", 501, "does not serve"},
 		step{"GET " + orders + "/retention?isGlobal=true", "", 501, "geo-replication"},
@@ -130,7 +129,7 @@ func FuzzBodiesAreTakenOrRefused(f *testing.F) {
 		f.Add([]byte(body))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		_, _, namespaceErr := parseNamespace(body)
+		_, _, _, namespaceErr := parseNamespace(body)
 		_, positionErr := parsePosition(body)
 		spec, partitionsErr := parsePartitioned(body)
 		if partitionsErr == nil && spec.Partitions < 1 {

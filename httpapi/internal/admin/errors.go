@@ -12,6 +12,7 @@ import (
 	"sluice/gateway/catalog"
 	"sluice/gateway/client"
 	"sluice/gateway/quota"
+	"sluice/gateway/schema"
 	"sluice/gateway/subscription"
 )
 
@@ -37,8 +38,8 @@ func wrongKind(format string, args ...any) error {
 }
 
 func bodyError(err error) error {
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return refuse(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes", maxBodyBytes)
+	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return refuse(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes", large.Limit)
 	}
 	return refuse(http.StatusBadRequest, "reading the body: %v", err)
 }
@@ -58,6 +59,14 @@ func statusOf(err error) int {
 		return http.StatusForbidden
 	case is(auth.ErrNotFound, quota.ErrNotFound, catalog.ErrNoCluster, catalog.ErrNotFound, catalog.ErrNoNamespace, catalog.ErrNoTenant, subscription.ErrNotFound, client.ErrNoMessage):
 		return http.StatusNotFound
+	case is(schema.ErrNoSchema):
+		return http.StatusNotFound
+	case is(schema.ErrIncompatible, schema.ErrReferenced, schema.ErrNotDeleted):
+		return http.StatusConflict
+	case is(schema.ErrInvalid):
+		return http.StatusUnprocessableEntity
+	case is(schema.ErrInvalidSubject, schema.ErrNotPermitted, schema.ErrLimit):
+		return http.StatusPreconditionFailed
 	case is(client.ErrVolatile):
 		return http.StatusMethodNotAllowed
 	case is(catalog.ErrExists, catalog.ErrNotEmpty, subscription.ErrExists, gateway.ErrUnderWay):

@@ -11,15 +11,19 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/client"
+	"sluice/gateway/schema"
 	"sluice/gateway/subscription"
 	"sluice/metadata"
 )
 
-func (r *request) getNamespace(context.Context) (any, error) {
+func (r *request) getNamespace(ctx context.Context) (any, error) {
 	ns, err := r.namespace()
 	whole := map[string]any{"replication_clusters": []string{r.gateway.Cluster().Name}, "properties": merged(ns.Properties, nil)}
 	if err == nil && r.allows(auth.Describe, auth.Namespace(ns.Name)) {
 		whole["auth_policies"], err = r.authPolicies()
+	}
+	if err == nil {
+		err = r.showStrategies(ctx, whole)
 	}
 	v := view{own: ns.Policies, inForce: r.catalog.Inherited(ns.Name)}
 	for _, p := range policies() {
@@ -36,7 +40,7 @@ func (r *request) getNamespace(context.Context) (any, error) {
 }
 
 func (r *request) createNamespace(ctx context.Context) (any, error) {
-	ns, clusters, err := parseNamespace(r.body)
+	ns, clusters, level, err := parseNamespace(r.body)
 	if err != nil {
 		return nil, err
 	}
@@ -51,23 +55,29 @@ func (r *request) createNamespace(ctx context.Context) (any, error) {
 	if err := r.catalog.CreateNamespace(ctx, ns); err != nil {
 		return nil, err
 	}
+	if level != "" {
+		if err := r.setLevel(ctx, level); err != nil {
+			return nil, fmt.Errorf("the namespace is made, but lacks its schema strategy and its permissions; set them: %w", err)
+		}
+	}
 	return nil, r.grantInitial(ctx, rules)
 }
 
-// parseNamespace reads a namespace's whole policies, and the clusters that they name.
-func parseNamespace(body []byte) (ns metadata.NamespaceRecord, clusters []string, err error) {
+// parseNamespace reads a namespace's whole policies, the clusters that they name, and the level that they give its schemas.
+func parseNamespace(body []byte) (ns metadata.NamespaceRecord, clusters []string, level schema.Level, err error) {
 	var allowed []string
+	var olderLevel schema.Level
+	current, older := currentStrategies(), olderStrategies()
 	f := fields{
 		"properties":           &ns.Properties,
 		"replication_clusters": &clusters,
 		"allowed_clusters":     &allowed,
 		"resource_group_name":  &ns.Policies.ResourceGroup,
 
-		"bundles":                       defaults{`{"boundaries":["0x00000000","0xffffffff"],"numBundles":1}`},
-		"is_allow_auto_update_schema":   defaults{`true`},
-		"schema_compatibility_strategy": defaults{`"UNDEFINED"`},
+		"bundles": defaults{`{"boundaries":["0x00000000","0xffffffff"],"numBundles":1}`},
 
-		"schema_auto_update_compatibility_strategy": defaults{`"Full"`},
+		current.field: current.initial(&level),
+		older.field:   older.initial(&olderLevel),
 
 		"auth_policies": new(json.RawMessage), // for initialRules
 	}
@@ -77,14 +87,14 @@ func parseNamespace(body []byte) (ns metadata.NamespaceRecord, clusters []string
 		f[p.field] = &values[i]
 	}
 	if err := f.decode(body); err != nil {
-		return ns, nil, err
+		return ns, nil, "", err
 	}
 	// The offload settings come twice, so what is not set must not undo what is.
 	for i, p := range all {
 		if p.byCluster {
 			var each map[string]json.RawMessage
 			if err := decode(values[i], &each); err != nil {
-				return ns, nil, fmt.Errorf("%s: %w", p.field, err)
+				return ns, nil, "", fmt.Errorf("%s: %w", p.field, err)
 			}
 			values[i] = nil
 			for cluster, value := range each { // any but this one is refused
@@ -95,10 +105,10 @@ func parseNamespace(body []byte) (ns metadata.NamespaceRecord, clusters []string
 			continue
 		}
 		if err := p.set(&ns.Policies, values[i]); err != nil {
-			return ns, nil, fmt.Errorf("%s: %w", p.field, err)
+			return ns, nil, "", fmt.Errorf("%s: %w", p.field, err)
 		}
 	}
-	return ns, append(clusters, allowed...), nil
+	return ns, append(clusters, allowed...), cmp.Or(level, olderLevel), nil
 }
 
 func (r *request) deleteNamespace(ctx context.Context) (any, error) {

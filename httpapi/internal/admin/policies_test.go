@@ -39,7 +39,7 @@ func TestWholePoliciesReachTheCore(t *testing.T) {
 		step{"GET persistent/public/a/x/partitions?checkAllowAutoCreation=true", "", 200, `{"partitions":4}`},
 		step{"PUT namespaces/public/b", goDefaults, 204, ""},
 		step{"PUT namespaces/public/open", `{"auth_policies":{"namespace_auth":{"anonymous":["produce","consume"]}}}`, 204, ""},
-		step{"PUT namespaces/public/c", `{"schema_validation_enforced":true}`, 412, "schema_validation_enforced: Sluice does not enforce"},
+		step{"PUT namespaces/public/c", `{"deduplicationSnapshotIntervalSeconds":5}`, 412, "deduplicationSnapshotIntervalSeconds: Sluice does not enforce"},
 		step{"PUT namespaces/public/c", `{"max_topics_per_namespace":-5}`, 412, "max_topics_per_namespace"},
 		step{"PUT namespaces/public/c", `{"auth_policies":{"namespace_auth":{"ops":["functions"]}}}`, 412, "auth_policies"},
 		step{"PUT namespaces/public/c", `{"message_ttl_in_seconds":-1}`, 412, "message_ttl_in_seconds"},

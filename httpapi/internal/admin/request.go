@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -125,5 +126,5 @@ func (r *request) namespace() (metadata.NamespaceRecord, error) {
 }
 
 func (r *request) address() (catalog.Address, error) {
-	return catalog.ParseAddress(fmt.Sprintf("%s://%s/%s", r.path["domain"], r.namespaceName(), r.path["topic"]))
+	return catalog.ParseAddress(fmt.Sprintf("%s://%s/%s", cmp.Or(r.path["domain"], persistent), r.namespaceName(), r.path["topic"]))
 }

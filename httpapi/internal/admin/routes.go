@@ -34,16 +34,18 @@ type route struct {
 	// fresh routes first bring the catalog up to date, so that they see what was
 	// just done through another gateway. The others answer while etcd is down.
 	fresh bool
+	// maxBody is maxBodyBytes if it is 0.
+	maxBody int64
 }
 
 func (r route) String() string { return r.method + " " + strings.Join(r.segments, "/") }
 
 func fresh(method, path string, need right, serve handler) route {
-	return route{method, strings.Split(path, "/"), need, serve, true}
+	return route{method, strings.Split(path, "/"), need, serve, true, 0}
 }
 
 func local(method, path string, need right, serve handler) route {
-	return route{method, strings.Split(path, "/"), need, serve, false}
+	return route{method, strings.Split(path, "/"), need, serve, false, 0}
 }
 
 // routes is all that is served, each with the right that it needs. The first that matches wins.
@@ -135,7 +137,7 @@ func routes() []route {
 		fresh("POST", subscriptionPath+"/expireMessages/{seconds}", toConsume, (*r).expireByAge),
 		fresh("GET", subscriptionPath+"/position/{count}", toConsume, (*r).peek),
 	}, userRoutes(), issuerRoutes(), ruleRoutes(), policyRoutes(), quotaRoutes(), resourceGroupRoutes(),
-		dynamicRoutes(), clusterRoutes(), propertyRoutes(), backlogRoutes(), layoutRoutes())
+		dynamicRoutes(), clusterRoutes(), propertyRoutes(), backlogRoutes(), layoutRoutes(), schemaRoutes(), strategyRoutes())
 }
 
 // Routes lists every one, as METHOD PATH.

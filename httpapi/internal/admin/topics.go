@@ -195,7 +195,13 @@ func (r *request) deleteTopic(ctx context.Context, partitioned bool) error {
 	if err == nil {
 		_, err = r.catalog.DeleteByID(ctx, s.ID)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	if err := r.gateway.Schemas().Forget(ctx, s.Name); err != nil {
+		return fmt.Errorf("%s is deleted, but its schema may remain; delete that with force: %w", s, err)
+	}
+	return nil
 }
 
 func (r *request) checkUnused(ctx context.Context, ref client.Ref) error {

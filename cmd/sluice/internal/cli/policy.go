@@ -28,6 +28,7 @@ type policy struct {
 	// bind adds the flags of set-NAME, and returns what makes its request from them.
 	bind        func(*pflag.FlagSet, level) setter
 	put         bool // on a namespace; otherwise it is set by POST
+	putOnTopic  bool
 	ours        bool // under ourRoot
 	text        bool // its value is read as it is, not as JSON
 	removeAlias string
@@ -86,7 +87,7 @@ func (c *client) policyCommands(p policy, at level) []*cobra.Command {
 
 	var request setter
 	method := http.MethodPost
-	if p.put && at == namespaceLevel {
+	if p.put && at == namespaceLevel || p.putOnTopic && at == topicLevel {
 		method = http.MethodPut
 	}
 	set := verb("set", "Set", func(ctx context.Context, a admin, path, subject string) (report, error) {
