@@ -15,7 +15,7 @@ import (
 // layers is the top level of the module, from the bottom up. A folder imports
 // itself and the layers below it, but not its neighbours in a layer.
 var layers = [][]string{
-	{"internal"},
+	{"internal", "deploy"},
 	{"metadata"},
 	{"bookie"},
 	{"offload"},

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 	"golang.org/x/term"
@@ -213,8 +214,7 @@ func (c credentials) inTheClear(u *url.URL) bool {
 	return c.hasSecret() && u.Scheme == "http" && !isLoopback(u.Hostname())
 }
 
-// sasl adds to the options of a Kafka client the way to log in. A user that Kafka's tools
-// made may have a password for one kind of SCRAM only, so each is tried.
+// sasl adds to the options of a Kafka client the way to log in.
 func (c credentials) sasl(ctx context.Context, options []kgo.Opt) ([]kgo.Opt, error) {
 	if c.token != "" {
 		return append(options, kgo.SASL(oauth.Auth{Token: c.token}.AsMechanism())), nil
@@ -222,15 +222,24 @@ func (c credentials) sasl(ctx context.Context, options []kgo.Opt) ([]kgo.Opt, er
 	if c.user == "" {
 		return options, nil
 	}
+	mechanism, err := c.scram(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return append(options, kgo.SASL(mechanism)), nil
+}
+
+// scram finds the kind that the password works with. A user that Kafka's tools made may have only one.
+func (c credentials) scram(ctx context.Context, options []kgo.Opt) (sasl.Mechanism, error) {
 	user := scram.Auth{User: c.user, Pass: c.password}
-	first := kgo.SASL(user.AsSha512Mechanism())
-	kafka, err := kgo.NewClient(append(options, first)...)
+	first := user.AsSha512Mechanism()
+	kafka, err := kgo.NewClient(append(options, kgo.SASL(first))...)
 	if err != nil {
 		return nil, err
 	}
 	defer kafka.Close()
 	if err := kafka.Ping(ctx); errors.Is(err, kerr.SaslAuthenticationFailed) || errors.Is(err, kerr.UnsupportedSaslMechanism) {
-		return append(options, kgo.SASL(user.AsSha256Mechanism())), nil
+		return user.AsSha256Mechanism(), nil
 	}
-	return append(options, first), nil
+	return first, nil
 }

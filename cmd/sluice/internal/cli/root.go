@@ -3,7 +3,7 @@
 // or call Pulsar's admin API.
 //
 // Invariants:
-//  1. A failure is one line on standard error and a status of 1.
+//  1. A failure is one line on standard error and a status of 1, unless it is DuckDB's.
 //  2. Standard output has only what was asked for, so that it can be piped.
 package cli
 
@@ -39,6 +39,9 @@ func Run(ctx context.Context, p Process) int {
 	root.SetOut(p.Stdout)
 	root.SetErr(p.Stderr)
 	if err := root.ExecuteContext(ctx); err != nil {
+		if status, ok := errors.AsType[exitStatusError](err); ok {
+			return int(status)
+		}
 		fmt.Fprintln(p.Stderr, "sluice:", strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; "))
 		return 1
 	}
@@ -64,6 +67,7 @@ func newRoot(environ []string) *cobra.Command {
 	for _, cmd := range []*cobra.Command{
 		c.produceCommand(), c.consumeCommand(), c.topicsCommand(), c.groupsCommand(),
 		c.subscriptionsCommand(), c.tenantsCommand(), c.namespacesCommand(), c.ledgersCommand(), c.bookiesCommand(), c.membersCommand(), c.statusCommand(),
+		c.sqlCommand(),
 		c.usersCommand(), c.aclsCommand(), c.clustersCommand(), c.quotasCommand(), c.resourceGroupsCommand(),
 	} {
 		cmd.GroupID = "client"
