@@ -23,7 +23,7 @@ func EtcdFromConda(ctx context.Context) (string, error) {
 }
 
 // condaProgram has micromamba install a package once, in the user's cache directory.
-func condaProgram(ctx context.Context, pkg, version, program string) (string, error) {
+func condaProgram(ctx context.Context, pkg, version, program string, with ...string) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
@@ -35,6 +35,7 @@ func condaProgram(ctx context.Context, pkg, version, program string) (string, er
 	}
 	install := Command(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
 		"--override-channels", "--channel", "conda-forge", pkg+"="+version)
+	install.Args = append(install.Args, with...)
 	if out, err := install.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("micromamba: %w\n%s", err, out)
 	}

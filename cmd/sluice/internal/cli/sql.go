@@ -12,11 +12,9 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
 	"sluice/cmd/sluice/internal/sql/duckdb"
-	"sluice/gateway/catalog"
 	"sluice/internal/config"
 )
 
@@ -101,62 +99,4 @@ func (c *client) runSQL(cmd *cobra.Command, f sqlFlags, args []string) (err erro
 // environForEngine keeps the user's login from a program that runs other people's queries.
 func (c *client) environForEngine() []string {
 	return slices.DeleteFunc(append([]string{}, c.environ...), func(v string) bool { return strings.HasPrefix(v, config.EnvName("")) })
-}
-
-// exportedTables returns the current commit of each, in the order of their names.
-func (a admin) exportedTables(ctx context.Context, f sqlFlags, warn func(string)) ([]duckdb.Table, error) {
-	ns, err := parseNamespace(append(f.namespace, a.who.Home))
-	if err != nil {
-		return nil, err
-	}
-	names := slices.Clone(f.topics)
-	if len(names) == 0 {
-		var exports []struct{ Topic string }
-		if err := a.get(ctx, ourRoot+"namespaces/"+escapeNamespace(ns)+"/exports", &exports); err != nil {
-			return nil, err
-		}
-		for _, e := range exports {
-			names = append(names, e.Topic)
-		}
-		if len(names) == 0 {
-			warn(fmt.Sprintf("%s has no exported topic; see sluice export enable", ns))
-		}
-	}
-	for i, name := range names {
-		t, err := catalog.ParseAddress(topicAt(ns.String(), name))
-		if err != nil {
-			return nil, err
-		}
-		if t.Name.Namespace != ns || t.Partition >= 0 {
-			return nil, config.Errorf("topic", "%s is not a whole topic of %s; see --namespace", name, ns)
-		}
-		names[i] = t.String()
-	}
-	slices.Sort(names)
-	names = slices.Compact(names)
-
-	tables, missing := make([]duckdb.Table, len(names)), make([]error, len(names))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrentTopics)
-	for i, name := range names {
-		group.Go(func() (err error) {
-			tables[i], err = a.exportedTable(ctx, name)
-			if _, refused := errors.AsType[*adminError](err); refused && len(f.topics) == 0 {
-				missing[i], err = err, nil // the others can still be queried
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	var found []duckdb.Table
-	for i, t := range tables {
-		if missing[i] != nil {
-			warn(fmt.Sprintf("topic %q has no view: %v", t.Topic, missing[i]))
-		} else {
-			found = append(found, t)
-		}
-	}
-	return found, nil
 }

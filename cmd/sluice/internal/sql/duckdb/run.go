@@ -71,6 +71,9 @@ func (s Session) Run(ctx context.Context) (int, error) {
 	cmd := child.Command(ctx, s.Program, s.arguments()...)
 	cmd.Env, cmd.ExtraFiles = environ, []*os.File{file}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = s.Stdin, s.Stdout, s.Stderr
+	if s.JSON && !s.Interactive {
+		cmd.Stdout = &rowWriter{out: s.Stdout}
+	}
 	return child.Run(cmd)
 }
 
@@ -80,7 +83,7 @@ func (s Session) arguments() []string {
 		args = append(args, "-bail")
 	}
 	if s.JSON {
-		args = append(args, "-jsonlines") // for no rows, DuckDB 1.5.1's -json prints what is not JSON
+		args = append(args, "-jsonlines")
 	}
 	// Unlike -init, this leaves the user's ~/.duckdbrc in force.
 	args = slices.Concat(args, s.Flags, []string{"-cmd", ".read /dev/fd/3"})

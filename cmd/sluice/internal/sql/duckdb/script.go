@@ -23,8 +23,8 @@ func (v view) statements() string {
 		identifier(v.name), v.rows(), setAsideSchema, v.setAsideRows())
 }
 
-// rows reads each column by its field id, so a file from before it was added, renamed or
-// widened reads as the others do.
+// rows reads each column by its field id, so a file from before it was added or widened reads
+// as the others do. Inside a struct DuckDB goes by name, which an export never changes.
 func (v view) rows() string {
 	if len(v.files) == 0 {
 		return noRows(v.columns)
@@ -39,11 +39,15 @@ func (v view) setAsideRows() string {
 	if len(v.setAside) == 0 {
 		return noRows(setAsideColumns())
 	}
-	return readParquet(v.setAside, "union_by_name = false")
+	return readParquet(v.setAside, "union_by_name = true")
 }
 
 func setAsideColumns() []column {
-	return []column{{name: "reason", sqlType: "VARCHAR"}}
+	return []column{
+		{name: "_partition_id", sqlType: "INTEGER"}, {name: "_offset", sqlType: "BIGINT"}, {name: "_timestamp", sqlType: "TIMESTAMPTZ"},
+		{name: "_key", sqlType: "BLOB"}, {name: "_tombstone", sqlType: "BOOLEAN"}, {name: "_headers", sqlType: `STRUCT("key" VARCHAR, "value" BLOB)[]`},
+		{name: "_bytes", sqlType: "BLOB"}, {name: "_reason", sqlType: "VARCHAR"},
+	}
 }
 
 // readParquet makes no column of a directory such as date=2026-01-31.
