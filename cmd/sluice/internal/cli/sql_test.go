@@ -30,7 +30,7 @@ func TestSQLHandsDuckDBTheViewsAndTheQueryAndReturnsItsStatus(t *testing.T) {
 		case "/api/v1/namespaces/acme/bare/exports":
 			fmt.Fprint(w, `[]`)
 		case "/api/v1/persistent/acme/shop/orders/export/table":
-			fmt.Fprint(w, `{"schema":{"type":"struct","fields":[{"id":1,"name":"n","type":"int"}]}}`)
+			fmt.Fprint(w, `{"schema":{"type":"struct","fields":[{"id":1,"required":false,"name":"n","type":"int"}]}}`)
 		default:
 			http.Error(w, `{"error":"you may not"}`, http.StatusForbidden)
 		}

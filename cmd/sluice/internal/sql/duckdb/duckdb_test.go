@@ -52,9 +52,9 @@ CREATE VIEW set_aside."a""; DROP" AS FROM read_parquet(['DIR/bad.parquet'], hive
 
 func TestATableWithoutFilesHasItsColumns(t *testing.T) {
 	got, _ := scriptOf(Table{Topic: "new", Schema: json.RawMessage(`{"type":"struct","fields":[
-		{"id":1,"name":"price","type":"decimal(9, 2)"},{"id":2,"name":"hash","type":"fixed[4]"},
-		{"id":3,"name":"deep","type":{"type":"map","key-id":4,"key":"string","value-id":5,"value":
-			{"type":"list","element-id":6,"element":{"type":"struct","fields":[{"id":7,"name":"a\"t","type":"timestamptz"}]}}}}]}`)})
+		{"id":1,"required":false,"name":"price","type":"decimal(9, 2)"},{"id":2,"required":false,"name":"hash","type":"fixed[4]"},
+		{"id":3,"required":false,"name":"deep","type":{"type":"map","key-id":4,"key":"string","value-id":5,"value-required":false,"value":
+			{"type":"list","element-id":6,"element-required":false,"element":{"type":"struct","fields":[{"id":7,"required":false,"name":"a\"t","type":"timestamptz"}]}}}}]}`)})
 	expect(t, got, `CREATE VIEW "new" AS SELECT NULL::DECIMAL(9, 2) AS "price", NULL::BLOB AS "hash", `+
 		`NULL::MAP(VARCHAR, STRUCT("a""t" TIMESTAMPTZ)[]) AS "deep" WHERE false;`, `NULL::VARCHAR AS "_reason" WHERE false;`)
 }
@@ -64,12 +64,12 @@ func TestATableThatCannotBeReadLeavesTheOthers(t *testing.T) {
 	got, warnings := scriptOf(
 		Table{Topic: "elsewhere", Schema: schema, Files: []string{"file://" + t.TempDir() + "/gone.parquet"}},
 		Table{Topic: "hadoop", Schema: schema, Files: []string{"hdfs://n/x.parquet"}},
-		Table{Topic: "newer", Schema: json.RawMessage(`{"type":"struct","fields":[{"id":1,"name":"at","type":"timestamp_ns"}]}`)},
-		Table{Topic: "zero", Schema: json.RawMessage(`{"type":"struct","fields":[{"id":1,"name":"a\u0000","type":"int"}]}`)},
+		Table{Topic: "newer", Schema: json.RawMessage(`{"type":"struct","fields":[{"id":1,"required":false,"name":"at","type":"timestamp_ns"}]}`)},
+		Table{Topic: "lines", Schema: json.RawMessage(`{"type":"struct","fields":[{"id":1,"required":false,"name":"a\n.print","type":"int"}]}`)},
 		Table{Topic: "fine", Schema: schema},
 	)
 	expect(t, warnings, `"elsewhere" has no view: its directory must be readable`, `"hadoop" has no view: DuckDB cannot read`,
-		`"newer" has no view: column "at"`, `"zero" has no view: a name in it has a zero byte`)
+		`"newer" has no view: column "at"`, `"lines" has no view: a name in it has a control character`)
 	if strings.Count(got, "CREATE VIEW") != 2 || !strings.Contains(got, `"fine"`) {
 		t.Errorf("want the views of one table:\n%s", got)
 	}

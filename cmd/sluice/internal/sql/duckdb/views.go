@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // A Table is the current commit of an exported topic.
@@ -74,9 +75,9 @@ func newView(name string, t Table) (v view, err error) {
 	if v.setAside, err = paths(t.SetAside); err != nil {
 		return v, err
 	}
-	// DuckDB's shell would take it for the end of a line, and so lose count of the quotes.
-	if strings.ContainsRune(v.statements()+v.location, 0) {
-		return v, errors.New("a name in it has a zero byte")
+	// DuckDB's shell reads lines before it parses them, and acts on some of these even in quotes.
+	if strings.ContainsFunc(v.name+v.location+v.rows()+v.setAsideRows(), unicode.IsControl) {
+		return v, errors.New("a name in it has a control character")
 	}
 	return v, nil
 }
