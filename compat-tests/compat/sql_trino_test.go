@@ -1,7 +1,9 @@
 package compat
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"regexp"
 	"strings"
@@ -31,13 +33,15 @@ func TestTrinoLogsInOverTLS(t *testing.T) {
 	owner := newSQLUser(t, node, "SLUICE_USER=owner", "SLUICE_PASSWORD="+password)
 	asOwner := kgo.SASL(plain.Auth{User: "owner", Pass: password}.AsMechanism())
 	var prefix []byte
+	schema, err := json.Marshal(map[string]string{"schema": firstOrder})
+	must(t, err)
 	order := func(topic string, n int) *kgo.Record {
 		return avroRecord(t, topic, prefix, firstOrder, map[string]any{"n": n, "buyer": map[string]any{"name": "Ann"}})
 	}
 	for _, topic := range []string{"orders", "salaries"} {
 		owner.run("topics", "create", topic)
 		var registered struct{ ID byte }
-		owner.decode(&registered, "schemas", "register", topic+"-value", "--file", tempFile(t, firstOrder))
+		must(t, json.Unmarshal(change(t, node, http.MethodPost, "/api/v1/registry/acme/shop/subjects/"+topic+"-value/versions", string(schema)), &registered))
 		prefix = []byte{0, 0, 0, 0, registered.ID}
 		must(t, goClient(t, c, asOwner).ProduceSync(bounded(t), order(topic, 1)).FirstErr())
 	}

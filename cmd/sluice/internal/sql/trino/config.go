@@ -16,11 +16,18 @@ const Catalog = "sluice"
 
 const configFile, authoritiesFile = "etc/config.properties", "etc/authorities.pem"
 
+// logLevels keep to warnings, less those that every start gives.
+const logLevels = `=WARN
+org.glassfish.jersey=ERROR
+io.trino.memory.RemoteNodeMemory=ERROR
+io.trino.metadata.RemoteNodeState=ERROR
+`
+
 // layOut writes under dir what Trino expects to find in its working directory.
 func (s Server) layOut(dir, clientSettings string) error {
 	files := map[string]string{
 		configFile:                               s.settings(),
-		"etc/log.properties":                     "=WARN\n",
+		"etc/log.properties":                     logLevels,
 		authoritiesFile:                          s.Kafka.Authorities,
 		"etc/kafka-client.properties":            shipped.KafkaClient + clientSettings,
 		"etc/catalog/" + Catalog + ".properties": shipped.Catalog,
