@@ -71,6 +71,15 @@ func TestTrinoAndDuckDBAgreeWithAPublicDataSetThroughKills(t *testing.T) {
 		u.decode(&table, "export", "table", flightsTopic)
 		return table
 	}
+	kill := func(n *harness.Node, wrote string, inTopic int) {
+		var status struct{ Rows int }
+		live(n).decode(&status, "export", "status", flightsTopic)
+		if status.Rows == 0 || status.Rows >= inTopic {
+			t.Fatalf("the export is not in the middle: it has committed %d rows of %d", status.Rows, inTopic)
+		}
+		n.Kill()
+		t.Logf("killed node %d at %d rows of %d, when it had just written %s", n.ID, status.Rows, inTopic, wrote)
+	}
 	third := len(flights) / 3
 
 	writeFlights(t, c, prefix, flights[:third])
@@ -85,8 +94,7 @@ func TestTrinoAndDuckDBAgreeWithAPublicDataSetThroughKills(t *testing.T) {
 	victim, stray := wire.await(t)
 	user = live(victim)
 	user.run("topics", "offload", flightsTopic, "--wait-complete")
-	victim.Kill()
-	t.Logf("killed node %d, which had just written %s", victim.ID, stray)
+	kill(victim, stray, 2*third)
 	if table := flush(user); table.rows() != 2*third || table.has(stray) {
 		t.Fatalf("the table has %d rows of %d, and the dead node's file: %t", table.rows(), 2*third, table.has(stray))
 	}
@@ -97,8 +105,7 @@ func TestTrinoAndDuckDBAgreeWithAPublicDataSetThroughKills(t *testing.T) {
 	wire.set(1, ".metadata.json")
 	writeFlights(t, c, prefix, flights[2*third:])
 	victim, stray = wire.await(t)
-	victim.Kill()
-	t.Logf("killed node %d, which had just written %s", victim.ID, stray)
+	kill(victim, stray, len(flights))
 	user = live(victim)
 	table := flush(user)
 	t.Logf("the table has %d rows in %d files", table.rows(), len(table.Files))
