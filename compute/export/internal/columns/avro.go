@@ -5,6 +5,8 @@ import (
 	"math"
 
 	"github.com/google/uuid"
+
+	"sluice/gateway/schema/lang/avro"
 )
 
 // avro decodes one value in Avro's binary encoding, and returns what follows it.
@@ -19,41 +21,41 @@ func (d *decoder) avro(p *plan, b []byte, rep int16) (_ []byte, err error) {
 			return b, nil
 		}
 	}
-	switch t.op {
-	case avroNull:
+	switch t.Kind {
+	case avro.Null:
 		p.column.null(rep)
 		return b, nil
-	case avroBoolean:
+	case avro.Boolean:
 		v, b, err := readBoolean(b)
 		p.leaf.putBool(v, rep)
 		return b, err
-	case avroInt, avroLong:
-		v, b, err := t.readInteger(b)
-		if err == nil && t.unit != 0 {
-			return b, putTime(p, v, t.unit, rep)
+	case avro.Int, avro.Long:
+		v, b, err := readInteger(t, b)
+		if err == nil && p.unit != 0 {
+			return b, putTime(p, v, p.unit, rep)
 		}
 		p.leaf.putInt(v, rep)
 		return b, err
-	case avroFloat, avroDouble:
-		v, b, err := t.readFloat(b)
+	case avro.Float, avro.Double:
+		v, b, err := readFloat(t, b)
 		p.leaf.putFloat(v, rep)
 		return b, err
-	case avroString:
+	case avro.String:
 		v, b, err := readBytes(b)
 		if err != nil {
 			return nil, err
 		}
 		return b, d.putString(p, v, rep)
-	case avroBytes, avroFixed:
-		v, b, err := t.readBinary(b)
+	case avro.Bytes, avro.Fixed:
+		v, b, err := readBinary(t, b)
 		if err != nil {
 			return nil, err
 		}
 		return b, d.avroBinary(p, v, rep)
-	case avroEnum:
-		i, b, err := readIndex(b, len(t.symbols), "enum")
+	case avro.Enum:
+		i, b, err := readIndex(b, len(t.Symbols), "enum")
 		if err == nil {
-			d.putBytes(p, t.symbols[i], rep)
+			d.putText(p, t.Symbols[i], rep)
 		}
 		return b, err
 	}
@@ -66,7 +68,7 @@ func (d *decoder) avro(p *plan, b []byte, rep int16) (_ []byte, err error) {
 	p.open(rep)
 	for i := range p.kids {
 		kid := &p.kids[i]
-		if t.op == avroUnion && i != branch {
+		if t.Kind == avro.Union && i != branch {
 			kid.column.null(rep)
 		} else if b, err = d.avro(kid, b, rep); err != nil {
 			return nil, within(kid.name, err)
@@ -78,11 +80,11 @@ func (d *decoder) avro(p *plan, b []byte, rep int16) (_ []byte, err error) {
 func (d *decoder) avroBinary(p *plan, v []byte, rep int16) (err error) {
 	switch t := p.avro; {
 	case p.kind == kindDecimal:
-		d.spent += 16
+		d.spent += decimalBytes
 		return putUnscaled(p, v, rep)
-	case t.decimal:
-		v, err = appendDecimal(nil, v, t.scale)
-	case t.uuid:
+	case t.Logical == "decimal":
+		v, err = appendDecimal(nil, v, t.Scale)
+	case t.Logical == "uuid":
 		v = []byte(uuid.UUID(v).String())
 	}
 	d.putBytes(p, v, rep)
@@ -140,17 +142,17 @@ func readLong(b []byte) (int64, []byte, error) {
 	return v, b[n:], nil
 }
 
-func (t *avroType) readInteger(b []byte) (int64, []byte, error) {
+func readInteger(t *avro.Type, b []byte) (int64, []byte, error) {
 	v, b, err := readLong(b)
-	if t.op == avroInt && v != int64(int32(v)) {
+	if t.Kind == avro.Int && v != int64(int32(v)) {
 		return 0, nil, undecodable("%d is out of range for an int", v)
 	}
 	return v, b, err
 }
 
-func (t *avroType) readFloat(b []byte) (float64, []byte, error) {
+func readFloat(t *avro.Type, b []byte) (float64, []byte, error) {
 	switch {
-	case t.op == avroFloat && len(b) >= 4:
+	case t.Kind == avro.Float && len(b) >= 4:
 		return float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), b[4:], nil
 	case len(b) >= 8:
 		return math.Float64frombits(binary.LittleEndian.Uint64(b)), b[8:], nil
@@ -187,14 +189,14 @@ func readBytes(b []byte) (v, rest []byte, err error) {
 	return b[:n], b[n:], nil
 }
 
-func (t *avroType) readBinary(b []byte) (v, rest []byte, err error) {
+func readBinary(t *avro.Type, b []byte) (v, rest []byte, err error) {
 	switch {
-	case t.op != avroFixed:
+	case t.Kind != avro.Fixed:
 		return readBytes(b)
-	case len(b) < t.size:
+	case len(b) < t.Size:
 		return nil, nil, cutShort()
 	}
-	return b[:t.size], b[t.size:], nil
+	return b[:t.Size], b[t.Size:], nil
 }
 
 // readBlock returns how many items of an array or a map come next.

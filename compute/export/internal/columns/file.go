@@ -1,6 +1,7 @@
 package columns
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	pqfile "github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/iceberg-go"
 
@@ -15,26 +17,41 @@ import (
 )
 
 const (
-	pageBytes       = 256 << 10
-	dictionaryBytes = 256 << 10
-	// maxStatisticBytes is the longest string that is kept as the least or greatest of a page.
-	maxStatisticBytes = 256
+	magic = "PAR1"
+	// On typical records this level of zstd makes files 40% smaller than Snappy does.
+	codecLevel = 1
+	// chunkFooterBytes is about the memory that the footer holds for each column of each row group.
+	chunkFooterBytes = 512
 )
 
 // file is a Parquet file, with the row group that it is buffering.
 type file struct {
-	parquet  *pqfile.Writer
-	metadata metadata
+	out      sink
+	footer   *metadata.FileMetaDataBuilder
+	envelope envelope
 	values   *column // a struct of the other columns
 	leaves   []*leaf // of both
 
 	groupRows int
 	buffered  int
 	stats     Stats
-	bounds    map[int][2]int64
-	chunks    chunkWriter
+	bounds    map[int]bounds
 	err       error // sticky
 }
+
+// sink counts what is written.
+type sink struct {
+	io.Writer
+	written int64
+}
+
+func (s *sink) Write(b []byte) (int, error) {
+	n, err := s.Writer.Write(b)
+	s.written += int64(n)
+	return n, err
+}
+
+func (s *sink) Tell() int64 { return s.written }
 
 func newFile(out io.Writer, table *iceberg.Schema) (*file, error) {
 	root, err := columnsOf(table)
@@ -44,25 +61,23 @@ func newFile(out io.Writer, table *iceberg.Schema) (*file, error) {
 	root.name = "table"
 	root.id = -1
 	root.place(0, 0)
-	f := &file{leaves: root.leaves, bounds: map[int][2]int64{}, stats: Stats{
+	f := &file{out: sink{Writer: out}, leaves: root.leaves, bounds: map[int]bounds{}, stats: Stats{
 		ColumnSizes: map[int]int64{}, ValueCounts: map[int]int64{}, NullCounts: map[int]int64{},
 		Lower: map[int][]byte{}, Upper: map[int][]byte{},
 	}}
-	if f.metadata, f.values, err = splitColumns(root); err != nil {
+	if f.envelope, f.values, err = splitColumns(root); err != nil {
 		return nil, err
 	}
 	group, err := root.parquetNode()
 	if err != nil {
 		return nil, err
 	}
-	properties := parquet.NewWriterProperties(
-		parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1),
-		parquet.WithDataPageSize(pageBytes), parquet.WithDictionaryPageSizeLimit(dictionaryBytes),
-		parquet.WithMaxStatsSize(maxStatisticBytes),
-	)
-	// The library would close what it is given, if it could.
-	f.parquet, err = pqfile.NewParquetWriterWithError(struct{ io.Writer }{out}, group.(*schema.GroupNode), pqfile.WithWriterProps(properties))
-	return f, err
+	properties := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Zstd))
+	f.footer = metadata.NewFileMetadataBuilder(schema.NewSchema(group.(*schema.GroupNode)), properties, nil)
+	if _, err := f.out.Write([]byte(magic)); err != nil {
+		return nil, err
+	}
+	return f, nil
 }
 
 func (c *column) parquetNode() (schema.Node, error) {
@@ -101,18 +116,28 @@ func (f *file) Rows() int64 { return f.stats.Rows }
 // Buffered is about how many bytes of rows are in memory.
 func (f *file) Buffered() int64 { return int64(f.buffered) }
 
-// Written is how many bytes have been written.
-func (f *file) Written() int64 { return f.parquet.TotalBytesWritten() }
+// Written is how many bytes have been written, and an allowance for the footer, which is in memory until Close.
+func (f *file) Written() int64 {
+	return f.out.written + int64(chunkFooterBytes*len(f.leaves)*len(f.stats.SplitOffsets))
+}
 
 // endRow completes a row whose values are in their leaves, and took size bytes beyond a cell in each.
 func (f *file) endRow(partition int32, r *record.Record, size int) error {
-	f.buffered += size + f.metadata.put(partition, r) + cellBytes*len(f.leaves)
+	f.buffered += size + f.envelope.put(partition, r) + cellBytes*len(f.leaves)
 	f.groupRows++
 	f.stats.Rows++
-	if f.buffered >= rowGroupBytes {
-		return f.flush(false)
+	if f.buffered < rowGroupBytes {
+		return nil
 	}
-	return nil
+	// That was an upper bound, and far too high for a table that is mostly nulls.
+	f.buffered = 0
+	for _, l := range f.leaves {
+		f.buffered += l.used()
+	}
+	if f.buffered < rowGroupBytes*3/4 {
+		return nil
+	}
+	return f.flush(false)
 }
 
 // Flush writes the rows that are buffered as a row group, and frees their memory.
@@ -131,38 +156,26 @@ func (f *file) flush(release bool) error {
 	return f.err
 }
 
-func (f *file) writeGroup() (err error) {
-	// The library reports some failures of the io.Writer by a panic.
-	defer func() {
-		if cause := recover(); cause != nil {
-			var ok bool
-			if err, ok = cause.(error); !ok {
-				err = fmt.Errorf("%v", cause)
-			}
-		}
-	}()
-	f.stats.SplitOffsets = append(f.stats.SplitOffsets, f.Written())
-	group, err := f.parquet.AppendRowGroupChecked()
-	if err != nil {
-		return err
-	}
+func (f *file) writeGroup() error {
+	ordinal := int16(len(f.stats.SplitOffsets))
+	f.stats.SplitOffsets = append(f.stats.SplitOffsets, f.out.written)
+	group, chunks := f.footer.AppendRowGroup(), new(chunkWriter)
 	for i, l := range f.leaves {
-		start := f.Written()
-		chunk, err := group.NextColumn()
+		start, chunk, bounds := f.out.written, group.NextColumnChunk(), l.bounds()
+		chunk.SetStats(l.statistics(bounds))
+		pages, err := pqfile.NewPageWriter(&f.out, compress.Codecs.Zstd, codecLevel, chunk, ordinal, int16(i), nil, false, nil, nil)
 		if err != nil {
 			return err
 		}
-		if err := f.chunks.write(chunk, l); err != nil {
-			return err
-		}
-		if err := chunk.Close(); err != nil {
+		if err := chunks.write(pages, l); err != nil {
 			return err
 		}
 		if i < maxStatsLeaves {
-			f.count(l, f.Written()-start)
+			f.count(l, bounds, f.out.written-start)
 		}
 	}
-	return group.Close()
+	group.SetNumRows(f.groupRows)
+	return group.Finish(0, ordinal)
 }
 
 // Close ends the file.
@@ -170,11 +183,23 @@ func (f *file) Close() (Stats, error) {
 	if err := f.Flush(); err != nil {
 		return Stats{}, err
 	}
-	if err := f.parquet.Close(); err != nil {
+	if err := f.writeFooter(); err != nil {
 		f.err = fmt.Errorf("writing the footer: %w", err)
 		return Stats{}, f.err
 	}
-	f.err = errors.New("the file is closed")
-	f.stats.Size = f.Written()
+	f.err, f.stats.Size = errors.New("the file is closed"), f.out.written
 	return f.stats, nil
+}
+
+func (f *file) writeFooter() error {
+	footer, err := f.footer.Finish()
+	if err != nil {
+		return err
+	}
+	n, err := footer.WriteTo(&f.out, nil)
+	if err != nil {
+		return err
+	}
+	_, err = f.out.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(n)), magic...))
+	return err
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+
+	"github.com/apache/arrow-go/v18/parquet"
 )
 
 // levels is a column's place in Parquet's definition and repetition levels.
@@ -18,9 +20,11 @@ type levels struct {
 // leaf buffers one Parquet column of a row group.
 type leaf struct {
 	dataType
-	id         int
-	def        int16
-	repeated   bool
+	id       int
+	physical parquet.Type
+	length   int   // of a fixed physical type
+	def, rep int16 // the highest levels
+
 	defs, reps []int16
 	rows       int // begun, if repeated
 	// A value is one of nums, where a float is a double's bits, or the part of data up to one of ends.
@@ -44,7 +48,8 @@ func (c *column) place(def, rep int16) {
 	}
 	c.rep = rep
 	if c.kind < kindStruct {
-		c.leaves = []*leaf{{dataType: c.dataType, id: c.id, def: def, repeated: rep > 0}}
+		physical, _, length := c.stored()
+		c.leaves = []*leaf{{dataType: c.dataType, id: c.id, physical: physical, length: length, def: def, rep: rep}}
 	}
 	for _, child := range c.children {
 		child.place(def, rep)
@@ -63,7 +68,7 @@ func fill(leaves []*leaf, def, rep int16) {
 
 func (l *leaf) level(def, rep int16) {
 	l.defs = append(l.defs, def)
-	if l.repeated {
+	if l.rep > 0 {
 		l.reps = append(l.reps, rep)
 		if rep == 0 {
 			l.rows++
@@ -107,6 +112,8 @@ func (l *leaf) putDecimal(hi, lo uint64, rep int16) {
 	l.end(rep)
 }
 
+func (l *leaf) values() int { return len(l.nums) + len(l.ends) }
+
 // start is where value i begins in data.
 func (l *leaf) start(i int) uint32 {
 	if i == 0 {
@@ -120,7 +127,7 @@ func (l *leaf) bytesAt(i int) []byte { return l.data[l.start(i):l.ends[i]] }
 // keep takes back all but the first rows. It finds their end by the levels, so that a row that succeeds pays nothing.
 func (l *leaf) keep(rows int) {
 	n := rows
-	if l.repeated {
+	if l.rep > 0 {
 		for n = len(l.reps); l.rows > rows; {
 			if n--; l.reps[n] == 0 {
 				l.rows--

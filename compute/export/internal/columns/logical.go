@@ -8,8 +8,13 @@ import (
 )
 
 const (
-	microsPerMilli = 1000
-	microsPerDay   = 24 * 60 * 60 * 1_000_000
+	microsPerMilli  = 1000
+	nanosPerMicro   = 1000
+	microsPerSecond = 1_000_000
+	secondsPerDay   = 24 * 60 * 60
+	microsPerDay    = secondsPerDay * microsPerSecond
+	// decimalBytes is the most data that a leaf holds for a decimal.
+	decimalBytes = 16
 	// maxDecimalBytes bounds a decimal that is written as text, which takes more than linear time.
 	maxDecimalBytes = 512
 )
@@ -66,4 +71,14 @@ func appendDecimal(out, v []byte, scale int) ([]byte, error) {
 		digits = digits[:len(digits)-scale] + "." + digits[len(digits)-scale:]
 	}
 	return append(out, digits...), nil
+}
+
+// putInstant takes so many periods of some seconds each since 1970, and nanoseconds. Those below a microsecond are dropped.
+func putInstant(p *plan, periods, seconds, nanos int64, rep int16) error {
+	perPeriod := seconds * microsPerSecond
+	if most := math.MaxInt64/perPeriod - 1; periods > most || periods < -most || nanos < 0 || nanos >= perPeriod*nanosPerMicro {
+		return undecodable("%d and %d nanoseconds is out of range for a %s", periods, nanos, p.kind)
+	}
+	p.leaf.putInt(periods*perPeriod+nanos/nanosPerMicro, rep)
+	return nil
 }

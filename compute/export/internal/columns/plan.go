@@ -78,9 +78,21 @@ const (
 // decoder puts the value of one record into leaves. After an error they hold part of it.
 type decoder struct {
 	spent, limit int
+	key          []byte // the record's
+	// These are stacks, with a part for each message or object that is being decoded.
+	slots       []slot
+	occurrences []occurrence
+	members     []jsonMember
 }
 
-func (d *decoder) begin(payloadBytes int) {
+// keptEntries is the longest stack that is kept from one record for the next.
+const keptEntries = 4096
+
+func (d *decoder) begin(key []byte, payloadBytes int) {
+	if max(cap(d.slots), cap(d.occurrences), cap(d.members)) > keptEntries {
+		*d = decoder{}
+	}
+	d.key, d.slots, d.occurrences, d.members = key, d.slots[:0], d.occurrences[:0], d.members[:0]
 	d.spent, d.limit = 0, min(smallRowBytes+smallRowFactor*payloadBytes, largeRowBytes+largeRowFactor*payloadBytes)
 }
 
@@ -98,7 +110,23 @@ func (d *decoder) overspent() error {
 
 // payload decodes a whole payload.
 func (d *decoder) payload(p *plan, payload []byte) error {
+	if p.check != nil {
+		if err := p.check.Check(payload, nil); err != nil {
+			return undecodable("%v", err)
+		}
+	}
 	switch p.format {
+	case formatProtobuf:
+		return d.protoMessage(p, payload, 0)
+	case formatJSON:
+		return d.jsonPayload(p, payload)
+	case formatBytes:
+		d.putBytes(p, payload, 0)
+		return nil
+	case formatPrimitive:
+		return d.primitive(p, payload)
+	case formatInlinePair, formatSeparatedPair:
+		return d.pair(p, payload)
 	case formatWrapped:
 		p.open(0)
 		return d.payload(&p.kids[0], payload)
@@ -125,6 +153,13 @@ func isJSON(text []byte) bool { return json.Valid(text) && utf8.Valid(text) }
 func (d *decoder) putBytes(p *plan, v []byte, rep int16) {
 	d.spent += len(v)
 	p.leaf.putBytes(v, rep)
+}
+
+// putText takes a name from a schema.
+func (d *decoder) putText(p *plan, v string, rep int16) {
+	d.spent += len(v)
+	p.leaf.data = append(p.leaf.data, v...)
+	p.leaf.end(rep)
 }
 
 // putString refuses what is not UTF-8, for which readers would refuse the whole file.

@@ -17,6 +17,9 @@ import (
 
 	"sluice/gateway/schema/lang"
 	"sluice/gateway/schema/lang/avro"
+	"sluice/gateway/schema/lang/jsonschema"
+	"sluice/gateway/schema/lang/protobuf"
+	"sluice/gateway/schema/lang/pulsar"
 )
 
 const (
@@ -40,6 +43,12 @@ const (
 	formatNone    format = iota // no schema
 	formatWrapped               // as that of the only field
 	formatAvro
+	formatProtobuf
+	formatJSON
+	formatBytes
+	formatPrimitive // of Pulsar
+	formatInlinePair
+	formatSeparatedPair
 )
 
 // node is a value in a Shape.
@@ -48,10 +57,18 @@ type node struct {
 	fields    []field // of a struct
 	key, elem *node   // of a map; elem also of a list
 
-	format format // only of a node that is a whole payload
-	avro   *avroType
+	// Only a node that is a whole payload has these. check, if set, must pass the payload before it is decoded.
+	format    format
+	check     lang.Schema
+	primitive pulsar.Type
+
+	avro *avro.Type
 	// union, if the value is an Avro union, has the field for each branch, or -1 for null.
 	union []int
+	unit  int64 // of an Avro time or timestamp, in microseconds
+
+	message *protoMessage
+	json    jsonForm
 }
 
 // field is a member of a struct.
@@ -91,10 +108,26 @@ func ShapeOf(kind lang.Kind, schema lang.Schema, message []int) (*Shape, error) 
 // builder makes the node for a whole payload, with structs nested no deeper than depth.
 type builder func(r *room, depth int) *node
 
-func builderOf(kind lang.Kind, schema lang.Schema, _ []int) (builder, error) {
-	if s, ok := schema.(*avro.Schema); ok {
-		t, err := avroTypeOf(s.Codec().Root())
-		return func(r *room, depth int) *node { return r.avro(t, depth).as(formatAvro) }, err
+func builderOf(kind lang.Kind, schema lang.Schema, message []int) (builder, error) {
+	switch s := schema.(type) {
+	case *avro.Schema:
+		return func(r *room, depth int) *node { return r.avro(s.Root(), depth).as(formatAvro) }, nil
+	case *protobuf.Schema:
+		descriptor, err := s.Message(message)
+		if err != nil {
+			return nil, err
+		}
+		return protoBuilder(descriptor), nil
+	case *jsonschema.Schema:
+		return func(r *room, depth int) *node { return r.jsonSchema(s.Compiled(), depth).as(formatJSON) }, nil
+	case *pulsar.Native:
+		return protoBuilder(s.Message()), nil
+	case *pulsar.Struct:
+		return structBuilder(s), nil
+	case *pulsar.Primitive:
+		return primitiveBuilder(s), nil
+	case *pulsar.Pair:
+		return pairBuilder(s)
 	}
 	return nil, fmt.Errorf("a schema of type %s has no columns", kind)
 }

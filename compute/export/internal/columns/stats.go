@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 )
 
 // maxStatsLeaves is how many leaves have statistics in a manifest, which repeats them for every file.
@@ -20,27 +21,52 @@ type Stats struct {
 	SplitOffsets []int64
 }
 
-// count adds a leaf's part of a row group, which took size bytes.
-func (f *file) count(l *leaf, size int64) {
-	f.stats.ColumnSizes[l.id] += size
-	if l.repeated {
-		return
+// bounds is the least and the greatest of some integers.
+type bounds struct {
+	lower, upper int64
+	known        bool
+}
+
+// bounds is known only for integers, dates and times, by which queries over a log are narrowed.
+func (l *leaf) bounds() bounds {
+	if len(l.nums) == 0 || l.kind == kindDecimal || l.physical != parquet.Types.Int32 && l.physical != parquet.Types.Int64 {
+		return bounds{}
 	}
-	f.stats.ValueCounts[l.id] += int64(len(l.defs))
-	f.stats.NullCounts[l.id] += int64(len(l.defs) - len(l.nums) - len(l.ends))
-	physical, _, _ := l.stored()
-	if len(l.nums) == 0 || l.kind == kindDecimal || physical != parquet.Types.Int32 && physical != parquet.Types.Int64 {
-		return
-	}
-	bounds, found := f.bounds[l.id]
-	lower, upper := bounds[0], bounds[1]
-	if !found {
-		lower, upper = int64(l.nums[0]), int64(l.nums[0])
-	}
+	lower, upper := int64(l.nums[0]), int64(l.nums[0])
 	for _, v := range l.nums {
 		lower, upper = min(lower, int64(v)), max(upper, int64(v))
 	}
-	f.bounds[l.id] = [2]int64{lower, upper}
-	f.stats.Lower[l.id] = binary.LittleEndian.AppendUint64(nil, uint64(lower))[:physical.ByteSize()]
-	f.stats.Upper[l.id] = binary.LittleEndian.AppendUint64(nil, uint64(upper))[:physical.ByteSize()]
+	return bounds{lower, upper, true}
+}
+
+// encode gives the form that Parquet and Iceberg share.
+func (l *leaf) encode(bound int64) []byte {
+	return binary.LittleEndian.AppendUint64(nil, uint64(bound))[:l.physical.ByteSize()]
+}
+
+// statistics is for the file's footer.
+func (l *leaf) statistics(b bounds) metadata.EncodedStatistics {
+	stats := metadata.EncodedStatistics{Signed: b.known}
+	stats.SetNullCount(int64(len(l.defs) - l.values()))
+	if b.known {
+		stats.SetMin(l.encode(b.lower)).SetMax(l.encode(b.upper))
+	}
+	return stats
+}
+
+// count adds a leaf's part of a row group, which took size bytes.
+func (f *file) count(l *leaf, b bounds, size int64) {
+	f.stats.ColumnSizes[l.id] += size
+	if l.rep > 0 {
+		return
+	}
+	f.stats.ValueCounts[l.id] += int64(len(l.defs))
+	f.stats.NullCounts[l.id] += int64(len(l.defs) - l.values())
+	if !b.known {
+		return
+	}
+	if before := f.bounds[l.id]; before.known {
+		b.lower, b.upper = min(b.lower, before.lower), max(b.upper, before.upper)
+	}
+	f.bounds[l.id], f.stats.Lower[l.id], f.stats.Upper[l.id] = b, l.encode(b.lower), l.encode(b.upper)
 }

@@ -138,7 +138,7 @@ func (c *column) icebergType() iceberg.Type {
 	case kindMap:
 		return &iceberg.MapType{KeyID: f[0].ID, KeyType: f[0].Type, ValueID: f[1].ID, ValueType: f[1].Type, ValueRequired: f[1].Required}
 	default:
-		return c.primitive()
+		return c.icebergPrimitive()
 	}
 }
 

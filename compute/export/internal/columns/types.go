@@ -66,8 +66,8 @@ func (t dataType) widened(other dataType) (dataType, bool) {
 	return t, t.kind == other.kind && t.scale == other.scale
 }
 
-// primitive is for a type that has none inside it.
-func (t dataType) primitive() iceberg.Type {
+// icebergPrimitive is for a type that has none inside it.
+func (t dataType) icebergPrimitive() iceberg.Type {
 	if t.kind == kindDecimal {
 		return iceberg.DecimalTypeOf(t.precision, t.scale)
 	}
@@ -84,7 +84,7 @@ func primitiveOf(t iceberg.Type) (dataType, error) {
 		return dataType{kindDecimal, d.Precision(), d.Scale()}, nil
 	}
 	for k := kindBoolean; k <= kindBinary; k++ {
-		if found := (dataType{kind: k}); found.primitive().Equals(t) {
+		if found := (dataType{kind: k}); found.icebergPrimitive().Equals(t) {
 			return found, nil
 		}
 	}

@@ -1,11 +1,7 @@
 package columns
 
 import (
-	"bytes"
-	"errors"
 	"io"
-	"math"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -55,7 +51,7 @@ func (w *Writer) Append(partition int32, r *record.Record, s *Shape, payload []b
 	if err != nil {
 		return err
 	}
-	w.decoder.begin(len(payload))
+	w.decoder.begin(r.Key, len(r.Key)+len(payload))
 	if err = w.decoder.payload(p, payload); err == nil {
 		err = w.decoder.spend(0)
 	}
@@ -121,63 +117,4 @@ func (w *AsideWriter) Append(partition int32, r *record.Record, reason string) e
 	putNullable(w.values.children[0], r.Value, 0)
 	putNullable(w.values.children[1], []byte(strings.ToValidUTF8(reason, string(utf8.RuneError))), 0)
 	return w.endRow(partition, r, len(r.Value)+len(reason))
-}
-
-// metadata is the columns that every table has.
-type metadata struct{ partition, offset, timestamp, key, tombstone, headers *column }
-
-// splitColumns returns a table's metadata, and a struct of its other columns.
-func splitColumns(root *column) (metadata, *column, error) {
-	initial, err := columnsOf(Initial())
-	if err != nil {
-		return metadata{}, nil, err
-	}
-	c, n := root.children, len(initial.children)
-	if len(c) < n || !slices.EqualFunc(c[:n], initial.children, alike) {
-		return metadata{}, nil, errors.New("the table does not begin with the columns that an export gives it")
-	}
-	values := &column{dataType: root.dataType, children: c[n:]}
-	for _, child := range values.children {
-		values.leaves = append(values.leaves, child.leaves...)
-	}
-	return metadata{c[0], c[1], c[2], c[3], c[4], c[5]}, values, nil
-}
-
-func alike(a, b *column) bool {
-	return a.name == b.name && a.dataType == b.dataType && a.required == b.required && slices.EqualFunc(a.children, b.children, alike)
-}
-
-// put returns the bytes that it has added, beyond a cell in each leaf.
-func (m *metadata) put(partition int32, r *record.Record) int {
-	m.partition.leaves[0].putInt(int64(partition), 0)
-	m.offset.leaves[0].putInt(int64(r.Offset), 0)
-	if r.Timestamp < 0 || r.Timestamp > math.MaxInt64/microsPerMilli {
-		m.timestamp.null(0)
-	} else {
-		m.timestamp.leaves[0].putInt(r.Timestamp*microsPerMilli, 0)
-	}
-	putNullable(m.key, r.Key, 0)
-	m.tombstone.leaves[0].putBool(r.Value == nil, 0)
-	if len(r.Properties) == 0 {
-		m.headers.empty(0)
-	}
-	size, header := len(r.Key), m.headers.elem().children
-	for i, p := range r.Properties {
-		if !utf8.Valid(p.Name) {
-			p.Name = bytes.ToValidUTF8(p.Name, []byte(string(utf8.RuneError)))
-		}
-		rep := int16(min(i, 1))
-		header[0].leaves[0].putBytes(p.Name, rep)
-		putNullable(header[1], p.Value, rep)
-		size += 2*cellBytes + len(p.Name) + len(p.Value)
-	}
-	return size
-}
-
-func putNullable(c *column, v []byte, rep int16) {
-	if v == nil {
-		c.null(rep)
-	} else {
-		c.leaves[0].putBytes(v, rep)
-	}
 }
