@@ -11,15 +11,15 @@ import (
 	pqfile "github.com/apache/arrow-go/v18/parquet/file"
 )
 
-// A page ends with the first batch of rows that brings it to either limit.
+// A page ends with the first batch of rows that brings it to either limit. Small ones are compressed within the CPU's cache.
 const (
 	batchLevels = 1024
-	pageLevels  = 32 * batchLevels
-	pageBytes   = 512 << 10
+	pageLevels  = 7 * batchLevels
+	pageBytes   = 32 << 10
 )
 
 // chunkWriter encodes leaves as pages. The library has their headers, their compression and the footer.
-// Its column writers could do this too, but they allocate for each value and take twice the CPU.
+// Its column writers could do this too, but they allocate for each value and take far more CPU.
 type chunkWriter struct {
 	dictionary dictionary
 	page       []byte

@@ -127,6 +127,7 @@ func (f *file) endRow(partition int32, r *record.Record, size int) error {
 	f.groupRows++
 	f.stats.Rows++
 	if f.buffered < rowGroupBytes {
+		f.reserve()
 		return nil
 	}
 	// That was an upper bound, and far too high for a table that is mostly nulls.
@@ -138,6 +139,16 @@ func (f *file) endRow(partition int32, r *record.Record, size int) error {
 		return nil
 	}
 	return f.flush(false)
+}
+
+// reserve makes room each time that the rows have doubled. Left to append, large buffers grow by a quarter and are copied far more.
+func (f *file) reserve() {
+	if f.groupRows >= batchLevels && f.groupRows&(f.groupRows-1) == 0 {
+		eighths := 1 + min(8, 8*(rowGroupBytes-f.buffered)/f.buffered)
+		for _, l := range f.leaves {
+			l.reserve(eighths)
+		}
+	}
 }
 
 // Flush writes the rows that are buffered as a row group, and frees their memory.

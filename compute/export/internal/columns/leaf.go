@@ -162,7 +162,7 @@ func (l *leaf) reset(release bool) {
 
 // emptied keeps only a buffer that was well used, or else each leaf in turn could come to hold a row group's worth.
 func emptied[T any](buffer []T, release bool) []T {
-	if release || cap(buffer) > 2*len(buffer) {
+	if release || cap(buffer) > len(buffer)*5/2 {
 		return nil
 	}
 	return buffer[:0]
@@ -179,4 +179,17 @@ func (l *leaf) spare() int {
 func (l *leaf) shrink() {
 	l.defs, l.reps = slices.Clone(l.defs), slices.Clone(l.reps)
 	l.nums, l.data, l.ends = slices.Clone(l.nums), slices.Clone(l.data), slices.Clone(l.ends)
+}
+
+// reserve makes room for so many eighths more than the leaf holds.
+func (l *leaf) reserve(eighths int) {
+	l.defs, l.reps = grown(l.defs, eighths), grown(l.reps, eighths)
+	l.nums, l.data, l.ends = grown(l.nums, eighths), grown(l.data, eighths), grown(l.ends, eighths)
+}
+
+func grown[T any](buffer []T, eighths int) []T {
+	if need := len(buffer) + len(buffer)*eighths/8; need > cap(buffer) {
+		return append(make([]T, 0, need), buffer...)
+	}
+	return buffer
 }

@@ -158,7 +158,7 @@ func TestLongColumnsOfEveryVarietyReadBack(t *testing.T) {
 		`,{"name":"s","type":{"type":"array","items":"string"}},{"name":"b","type":"boolean"}`)
 	r, random := newRig(t, s), rand.New(rand.NewPCG(3, 4))
 	var want []string
-	for len(want) < pageLevels+batchLevels {
+	for len(want) < 2*pageLevels+batchLevels {
 		var payload []byte
 		row := map[string]any{}
 		for i, n := range variety {
