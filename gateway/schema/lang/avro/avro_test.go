@@ -162,6 +162,13 @@ func TestInvalidSchemasAreRefusedWithTheCause(t *testing.T) {
 	}
 }
 
+func TestPropertyGivesOnlyStrings(t *testing.T) {
+	root := parsed(t, "{'type':'string','java-class':'java.math.BigDecimal','n':1}").Root()
+	if got := root.Property("java-class") + root.Property("n") + root.Property("none"); got != "java.math.BigDecimal" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestCodecFillsInPlainDefaults(t *testing.T) {
 	got, err := parsed(t, record("R", "n 'int','default':3", "m {'type':'map','values':'int'},'default':{}")).Codec().Encode(map[string]any{})
 	if err != nil || string(got) != "\x06\x00" {

@@ -125,6 +125,12 @@ func (t *Type) String() string {
 	return t.Kind.String()
 }
 
+// Property is the value of a property that is a string, such as java-class, and otherwise empty.
+func (t *Type) Property(key string) string {
+	text, _ := (&value{members: t.properties}).get(key).asString()
+	return text
+}
+
 // measure finds what takes up no bytes. A record that contains itself counts as taking some.
 func (t *Type) measure() {
 	if t.Kind != Record || t.state == measured {

@@ -24,6 +24,10 @@ const (
 	maxPathBytes    = 1024
 	// maxComparisons bounds the search for equal items in the arrays that a draft wants unique.
 	maxComparisons = 1 << 23
+	// For each $ref to where a draft has no subschema, such as $defs in draft 7, the library copies its
+	// tables and validates the target. These bound the first and, for targets inside one another, the second.
+	maxCopies       = 1 << 23
+	maxNestedValues = 1 << 20
 )
 
 // documents gathers a schema and its imports for the compiler.
@@ -33,7 +37,8 @@ type documents struct {
 	// anchors counts each $dynamicAnchor, and $recursiveAnchor under the empty name.
 	anchors map[string]int
 
-	subschemas, values, comparisons int
+	targets                                                  map[string]bool // of $ref
+	subschemas, ids, refs, values, nestedValues, comparisons int
 }
 
 // noLoader replaces the library's own, which reads files.
@@ -42,7 +47,7 @@ type noLoader struct{}
 func (noLoader) Load(string) (any, error) { return nil, errors.ErrUnsupported }
 
 func newDocuments(imports []lang.Import) (*documents, error) {
-	d := &documents{compiler: library.NewCompiler(), urls: map[string]string{}, anchors: map[string]int{}}
+	d := &documents{compiler: library.NewCompiler(), urls: map[string]string{}, anchors: map[string]int{}, targets: map[string]bool{}}
 	d.compiler.DefaultDraft(library.Draft7)
 	d.compiler.UseLoader(noLoader{})
 	d.compiler.UseRegexpEngine((&patterns{known: map[string]*pattern{}}).compile)
@@ -92,15 +97,19 @@ func (d *documents) read(text string) (any, error) {
 		return nil, fmt.Errorf("with its references it has more than %d values", maxSchemaValues)
 	case longest > maxPathBytes:
 		return nil, fmt.Errorf("the path to one of its values, with each $id on the way, has more than %d bytes", maxPathBytes)
+	case min(d.refs, len(d.targets)*(1+d.ids))*(d.subschemas+8*d.ids) > maxCopies: // under each $id, a $ref means another thing
+		return nil, errors.New("it has too many different targets of $ref for its size")
+	case d.nestedValues > maxNestedValues:
+		return nil, errors.New("it has too many values too deep inside it")
 	case d.comparisons > maxComparisons:
 		return nil, errors.New("its arrays have too many objects and arrays in them")
 	}
 	return document, nil
 }
 
-// measure returns the number of values in v, and the length of the longest path to one.
+// measure returns the number of values in v, and the length of the longest path to one. A long number counts as several.
 func (d *documents) measure(v any) (values, longest int) {
-	values = 1
+	values = max(1, costOfType(v)/numberCost)
 	switch v := v.(type) {
 	case bool:
 		d.subschemas++
@@ -121,9 +130,17 @@ func (d *documents) measure(v any) (values, longest int) {
 		}
 		for _, keyword := range []string{"$id", "id"} {
 			id, _ := v[keyword].(string)
-			id, _, _ = strings.Cut(id, "#")
-			longest += len(id)
+			if id, _, _ = strings.Cut(id, "#"); id != "" {
+				d.ids, longest = d.ids+1, longest+len(id)
+			}
 		}
+		for _, keyword := range []string{"$ref", "$dynamicRef", "$recursiveRef"} {
+			if ref, ok := v[keyword].(string); ok {
+				d.targets[ref] = true
+				d.refs++
+			}
+		}
+		d.nestedValues += values
 		if name, _ := v["$dynamicAnchor"].(string); name != "" {
 			d.anchors[name]++
 		}

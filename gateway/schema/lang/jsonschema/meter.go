@@ -2,7 +2,11 @@ package jsonschema
 
 import (
 	"encoding/json"
+	"math/big"
 	"strconv"
+	"strings"
+
+	library "github.com/santhosh-tekuri/jsonschema/v6"
 )
 
 // Costs, in units of a few nanoseconds.
@@ -13,7 +17,7 @@ const (
 )
 
 // meter counts the most work that the library could do on a value: every branch of every union, and both
-// sides of every condition. Its own work is less than what it counts. Each method says whether any is left.
+// sides of every condition. Each method says whether the work is within what is left.
 type meter struct {
 	left int
 	// stuck is a pattern that was reached and cannot be run, and path leads from it outwards.
@@ -34,11 +38,8 @@ func (m *meter) visit(n *node, v any, depth int) bool {
 	if !m.spend(visitCost + 4*depth) {
 		return false
 	}
-	if n.types&typeOf(v) == 0 && typeOf(v)&(arrays|objects) == 0 {
-		return m.spend(costOfType(v))
-	}
 	if n.types&typeOf(v) == 0 {
-		return m.spend(lookupCost * length(v)) // it may list what is not yet evaluated before it looks at the type
+		return m.spend(costOfType(v) + lookupCost*length(v)) // it may list what is not yet evaluated before it looks at the type
 	}
 	if !m.spend(n.valuesCost) || !m.own(n, v, depth) {
 		return false
@@ -65,8 +66,10 @@ func (m *meter) own(n *node, v any, depth int) bool {
 			cost = visitCost + 8*len(v)
 		}
 		return m.spend(cost) && (n.pattern == nil || m.match(n.pattern, v))
+	case json.Number:
+		return m.spend(costOfType(v) + costOfBounds(n.own))
 	default:
-		return m.spend(costOfType(v))
+		return true
 	}
 }
 
@@ -142,10 +145,26 @@ func costOfMatch(p *pattern, s string) int { return visitCost/2 + p.instructions
 
 // costOfType is that of reading a number exactly.
 func costOfType(v any) int {
-	if n, ok := v.(json.Number); ok {
-		return numberCost + 4*len(n)
+	n, ok := v.(json.Number)
+	if !ok {
+		return 0
 	}
-	return 0
+	digits := len(n)
+	if e := strings.IndexAny(string(n), "eE"); e >= 0 {
+		power, _ := strconv.Atoi(string(n[e+1:]))
+		digits += max(power, -power)
+	}
+	return numberCost + 4*digits
+}
+
+// costOfBounds is that of holding a number against a schema's.
+func costOfBounds(s *library.Schema) (cost int) {
+	for _, bound := range []*big.Rat{s.Minimum, s.Maximum, s.ExclusiveMinimum, s.ExclusiveMaximum, s.MultipleOf} {
+		if bound != nil {
+			cost += numberCost/2 + bound.Num().BitLen() + bound.Denom().BitLen()
+		}
+	}
+	return cost
 }
 
 // costOfValue is that of comparing it with another.

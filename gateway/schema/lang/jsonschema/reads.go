@@ -127,7 +127,7 @@ func (c *comparison) covers(r *node, w writer) bool {
 	trying := c.trying
 	c.trying = true
 	defer func() { c.trying = trying }()
-	return c.spend(visitCost) && c.answer(question{reader: r, writer: w.key()}, func() bool {
+	return c.spend(visitCost+2*lookupCost*len(w.parts)) && c.answer(question{reader: r, writer: w.key()}, func() bool {
 		return c.keywords(r, w) || c.eachValue(r, w) || w.undecided() != nil && c.eachBranch(r, w)
 	})
 }

@@ -92,7 +92,7 @@ func (c *comparison) atLeast(r *node, w writer, rule, keyword string, of func(*l
 }
 
 func (c *comparison) number(r *node, w writer) bool {
-	return c.spend(4*numberCost*len(w.parts)) && !slices.Contains([]bool{
+	return c.spend((numberCost+costOfBounds(r.own))*len(w.parts)) && !slices.Contains([]bool{
 		c.bound(r.own.Maximum, w, side{"MAXIMUM", "maximum", 1, false}),
 		c.bound(r.own.ExclusiveMaximum, w, side{"EXCLUSIVE_MAXIMUM", "exclusiveMaximum", 1, true}),
 		c.bound(r.own.Minimum, w, side{"MINIMUM", "minimum", -1, false}),

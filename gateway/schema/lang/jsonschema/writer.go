@@ -22,10 +22,19 @@ func (w writer) undecided() []*node {
 	return w.unions[w.decided]
 }
 
+// key ignores the order in which things came to be known, or recursion would go through every order.
 func (w writer) key() string {
-	key := binary.AppendUvarint([]byte{byte(w.types)}, uint64(w.decided))
+	ids := make([]int, 0, len(w.parts)+len(w.unions))
 	for _, p := range w.parts {
-		key = binary.AppendUvarint(key, uint64(p.id))
+		ids = append(ids, 2*p.id)
+	}
+	for _, union := range w.unions[w.decided:] {
+		ids = append(ids, 2*union[0].id+1)
+	}
+	slices.Sort(ids)
+	key := []byte{byte(w.types)}
+	for _, id := range ids {
+		key = binary.AppendUvarint(key, uint64(id))
 	}
 	return string(key)
 }
