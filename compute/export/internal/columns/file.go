@@ -27,6 +27,7 @@ const (
 // file is a Parquet file, with the row group that it is buffering.
 type file struct {
 	out      sink
+	schema   *schema.Schema
 	footer   *metadata.FileMetaDataBuilder
 	envelope envelope
 	values   *column // a struct of the other columns
@@ -73,7 +74,8 @@ func newFile(out io.Writer, table *iceberg.Schema) (*file, error) {
 		return nil, err
 	}
 	properties := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Zstd))
-	f.footer = metadata.NewFileMetadataBuilder(schema.NewSchema(group.(*schema.GroupNode)), properties, nil)
+	f.schema = schema.NewSchema(group.(*schema.GroupNode))
+	f.footer = metadata.NewFileMetadataBuilder(f.schema, properties, nil)
 	if _, err := f.out.Write([]byte(magic)); err != nil {
 		return nil, err
 	}
