@@ -78,6 +78,8 @@ type Client struct {
 	gateway *gateway.Gateway
 	logger  *slog.Logger
 	methods map[rpc.Method]method
+	reads   chan struct{} // has a place for each call of the reading service that is on its way
+	waits   chan struct{} // and for each of those that may wait
 
 	stop     context.CancelFunc
 	follower sync.WaitGroup
@@ -95,6 +97,7 @@ func New(g *gateway.Gateway, logger *slog.Logger) *Client {
 	c := &Client{
 		gateway: g, logger: cmp.Or(logger, slog.New(slog.DiscardHandler)), methods: methods(),
 		stop: stop, peers: map[endpoint]*rpc.Client{},
+		reads: make(chan struct{}, maxReads), waits: make(chan struct{}, maxWaits),
 	}
 	c.follower.Go(func() { c.follow(ctx) })
 	c.follower.Go(func() { c.shareQuotas(ctx) })

@@ -84,6 +84,7 @@ func (c *Client) Register(server *rpc.Server) {
 	}
 	server.Register(service(), rpc.Handlers{Ping: func([]byte) error { return nil }, Calls: calls})
 	c.registerQuotas(server)
+	c.registerReading(server)
 }
 
 func parseRequest(head []byte) (req request, err error) {

@@ -32,7 +32,7 @@ func joinable(m *record.PulsarMessage) bool {
 // search collects the latest copy of each of a message's chunks. A producer that
 // reconnects sends some again, and other producers' batches lie between them.
 type search struct {
-	log    Log
+	log    Source
 	last   *record.PulsarMessage
 	found  map[int32]chunk
 	bytes  int // of the chunks found, and the last
@@ -46,7 +46,7 @@ type chunk struct {
 
 // join returns the bodies of a message's chunks end to end, given the last and
 // its offset, or nil if they are not all there.
-func join(ctx context.Context, log Log, at id.Offset, last *record.PulsarMessage) (*buffers.Buffer, error) {
+func join(ctx context.Context, log Source, at id.Offset, last *record.PulsarMessage) (*buffers.Buffer, error) {
 	s := search{log: log, last: last, found: map[int32]chunk{}, bytes: len(last.Body), budget: maxSearchBytes}
 	defer func() {
 		for _, c := range s.found {

@@ -3,7 +3,6 @@ package convert
 import (
 	"context"
 
-	"sluice/gateway/managedlog"
 	"sluice/gateway/record"
 	"sluice/internal/buffers"
 	"sluice/internal/id"
@@ -14,8 +13,7 @@ const kafkaGrowth = 8
 
 // Log is what conversion for Kafka needs of a log.
 type Log interface {
-	Bounds() (start, end id.Offset)
-	Read(ctx context.Context, from id.Offset, maxBytes int) (managedlog.Batches, error)
+	Source
 	EpochAt(id.Offset) id.Epoch
 }
 
@@ -80,7 +78,7 @@ func (c *Converter) Kafka(ctx context.Context, read KafkaRead) (out KafkaBatches
 			break
 		}
 		converted, err := c.cache.get(ctx, key{log: read.ID, base: b.Base, held: record.Held(b)}, func() (*buffers.Buffer, error) {
-			return c.convertForKafka(ctx, read.Log, b, &m)
+			return c.convertForKafka(ctx, read.Log, b)
 		})
 		if err != nil {
 			if len(out.List) > 0 {
@@ -127,37 +125,14 @@ func leastBytes(m *record.PulsarMessage) int {
 	return int(max(m.UncompressedSize, int64(m.ChunkedBytes)) / 4)
 }
 
-func (c *Converter) convertForKafka(ctx context.Context, log Log, b record.Batch, m *record.PulsarMessage) (*buffers.Buffer, error) {
+func (c *Converter) convertForKafka(ctx context.Context, log Log, b record.Batch) (converted *buffers.Buffer, err error) {
 	// The log forgets the epochs within ledgers that it merges or archives.
 	epoch := max(b.Epoch, log.EpochAt(b.Base))
-	if !joinable(m) {
-		r, err := record.Read(b)
-		if err != nil {
-			return nil, err
-		}
-		return c.encodeKafka(r, &b.Header, epoch), nil
-	}
-	select {
-	case c.joining <- struct{}{}:
-		defer func() { <-c.joining }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	joined, err := join(ctx, log, b.Base, m)
-	if err != nil {
-		return nil, err
-	}
-	var body []byte
-	if joined != nil {
-		defer joined.Release()
-		body = joined.B
-	}
-	return c.encodeKafka(record.ReadJoined(b, body), &b.Header, epoch), nil
+	err = c.Records(ctx, log, b, func(r *record.Reader) { converted = c.encodeKafka(r, &b.Header, epoch) })
+	return converted, err
 }
 
-// encodeKafka closes r.
 func (c *Converter) encodeKafka(r *record.Reader, h *record.Header, epoch id.Epoch) *buffers.Buffer {
-	defer r.Close()
 	builder := record.NewKafkaBuilder(h.Base, r.Bytes()+int(h.Count)*kafkaGrowth)
 	for r.Next() {
 		builder.Add(&r.Record)
