@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	callTimeout = 2 * time.Minute
+	callTimeout, checkTimeout = 2 * time.Minute, 15 * time.Second
 	// A call is tried a few times, so that one lost request does not cost a commit all of its work.
 	tries      = 3
 	firstPause = 20 * time.Millisecond
@@ -128,4 +128,14 @@ func (p Place) Purge(ctx context.Context, folder string, dead func(name string) 
 		return fmt.Errorf("clearing %s of what no commit names: %w", p.Path(folder), err)
 	}
 	return nil
+}
+
+// Check fails unless an object is there. It gives up soon on a store that does not answer.
+func (p Place) Check(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	return p.call(ctx, "looking for", name, func(ctx context.Context, name string) error {
+		_, err := p.store.Size(ctx, name)
+		return err
+	})
 }
