@@ -29,7 +29,7 @@ var (
 	beyondTenant = pattern(`(PUT|POST|DELETE) /admin/v2/tenants/{tenant}`, `PUT /admin/v2/namespaces/.*/unload`,
 		`(POST|DELETE) .*/({tenant}/quota|resourcegroup.*)`, `(POST|DELETE) .*/(gatewayLabel|diskClasses)`, `GET /api/v1/.*/ledgers`)
 	readerMust = pattern(`GET /lookup/.*`, `GET .*/(topics|partitions|stats|subscriptions|lastMessageId|entry/{entry})`,
-		`\w+ .*/{topic}/subscription/{subscription}.*`, `POST .*/(clearBacklog.*|(all_subscription|unsubscribe)/.*)`, `PUT .*/backlogSize`,
+		`\w+ .*/{topic}/subscription/{subscription}.*`, `POST .*/(clearBacklog.*|(all_subscription|unsubscribe)/.*)`, `PUT .*/backlogSize`, `POST .*/export/flush`,
 		`GET /admin/v2/schemas/.*`, `POST /admin/v2/schemas/.*/(compatibility|version)`)
 	readerMustNot = pattern(`GET .*/(permissions.*|rules|retention|{topic}/properties|{tenant})`, `GET /admin/v2/namespaces/{tenant}/{namespace}`)
 	// These run for seconds, so only their refusals are tried.

@@ -32,6 +32,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"sluice/compute/export"
 	"sluice/gateway"
 	"sluice/gateway/auth"
 	"sluice/gateway/client"
@@ -64,6 +65,8 @@ type Config struct {
 	Node Node
 	// Admin returns nils while the node has no gateway. If it is nil itself, that is always.
 	Admin func() (*gateway.Gateway, *client.Client)
+	// Exports is like Admin, for the exports.
+	Exports func() *export.Service
 	// Metadata says why if the node has no store yet. If it is nil, there are no routes for members.
 	Metadata func() (*metadata.Store, error)
 	// Auth returns nil while the node is starting. If it is nil itself, there is no authority.
@@ -135,7 +138,7 @@ func (s *Server) errorLog() *log.Logger {
 // routes is all that is served, each with what it needs.
 func (s *Server) routes() []route {
 	type f = http.HandlerFunc
-	pulsar := admin.New(admin.Config{Core: s.cfg.Admin, Version: s.version, Logger: s.cfg.Logger})
+	pulsar := admin.New(admin.Config{Core: s.cfg.Admin, Exports: s.cfg.Exports, Version: s.version, Logger: s.cfg.Logger})
 	all := []route{
 		{"GET /healthz", nothing, f(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })},
 		{"GET /readyz", nothing, f(s.ready)},

@@ -15,6 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"sluice/compute/export"
 	"sluice/gateway"
 	"sluice/gateway/auth"
 	"sluice/gateway/client"
@@ -74,8 +75,14 @@ func newSite(t *testing.T, node Node, edit func(*gateway.Config)) *site {
 	})
 	c := client.New(s.gateway, nil)
 	t.Cleanup(c.Close)
+	exports, err := export.Open(t.Context(), export.Config{Store: cluster.Store, Gateway: s.gateway, Client: c, URL: "file://" + t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(exports.Close)
 	s.server = newServer(Config{
-		Node: node, Enforce: true, Auth: s.gateway.Auth, Metrics: metrics, Logger: logger, Profiling: true,
+		Exports: func() *export.Service { return exports },
+		Node:    node, Enforce: true, Auth: s.gateway.Auth, Metrics: metrics, Logger: logger, Profiling: true,
 		Admin:    func() (*gateway.Gateway, *client.Client) { return s.gateway, c },
 		Metadata: func() (*metadata.Store, error) { return cluster.Store, nil },
 	}, siteConnections)

@@ -148,15 +148,14 @@ func (s *Service) ask(ctx context.Context, t *catalog.Topic, change func(*state)
 
 // Disable stops a topic's export and leaves its table. It returns once the hold is released.
 func (s *Service) Disable(ctx context.Context, t *catalog.Topic) error {
-	if err := s.ask(ctx, t, func(e *state) { e.Enabled, e.Held = false, true }); err != nil {
+	if err := s.ask(ctx, t, func(e *state) { e.Enabled, e.Held = false, true; e.fence() }); err != nil {
 		return err
 	}
 	return s.await(ctx, t, "it is disabled, and yet to release the topic", func(e *state) (bool, error) { return !e.Held || e.Enabled, nil })
 }
 
 // Flush returns once all that the topic had committed before the call is in the table that readers find.
-// With upTo, it waits only for the partitions' offsets before those, so that a call can be repeated.
-func (s *Service) Flush(ctx context.Context, t *catalog.Topic, upTo []id.Offset) (Status, error) {
+func (s *Service) Flush(ctx context.Context, t *catalog.Topic) (Status, error) {
 	e, err := s.latest(ctx, t)
 	if err != nil {
 		return Status{}, err
@@ -167,9 +166,7 @@ func (s *Service) Flush(ctx context.Context, t *catalog.Topic, upTo []id.Offset)
 	}
 	goal := make([]id.Offset, len(extents))
 	for i, extent := range extents {
-		if goal[i] = extent.Stable; i < len(upTo) {
-			goal[i] = min(goal[i], upTo[i])
-		}
+		goal[i] = extent.Stable
 	}
 	if e.Enabled && !e.reached(goal) {
 		if err := s.ask(ctx, t, func(*state) {}); err != nil {

@@ -27,6 +27,8 @@ const (
 	maxRoundFiles = 8 << 10
 	maxNewSchemas = 8
 	maxShapes     = 256
+	// bufferShrinkage is a guess at how much smaller the rows in memory will be in their file.
+	bufferShrinkage = 4
 	// concurrentFinishes bounds the files whose last parts are on their way to the store.
 	concurrentFinishes = 4
 )
@@ -150,7 +152,7 @@ func (o *output) appendRow(ctx context.Context, date icetable.Date, partition in
 		}
 		err = d.rows.Append(partition, r, shape, payload)
 		if err == nil || !errors.Is(err, columns.ErrEvolve) {
-			o.large = o.large || d.object.Size() >= o.fileBytes
+			o.large = o.large || d.rows.Written()+d.rows.Buffered()/bufferShrinkage >= o.fileBytes
 			return err
 		}
 		c := &o.changes[rowsTable]
@@ -187,7 +189,7 @@ func (o *output) setAside(ctx context.Context, partition int32, r *record.Record
 		o.aside = d
 	}
 	err = o.aside.rows.Append(partition, r, reason)
-	o.large = o.large || o.aside.object.Size() >= o.fileBytes
+	o.large = o.large || o.aside.rows.Written()+o.aside.rows.Buffered()/bufferShrinkage >= o.fileBytes
 	return err
 }
 

@@ -21,7 +21,6 @@ func (r *runner) retire(ctx context.Context) error {
 	}
 	published := r.leave(ctx, &r.state)
 	err := r.write(ctx, func(e *state) error {
-		e.fence()
 		e.Held, e.Error, e.Stopped = false, "", false
 		for kind := range e.Heads {
 			if published {

@@ -47,6 +47,7 @@ type runner struct {
 
 	// The rest is its goroutine's.
 	at      place.Place
+	release func() // of at
 	current *catalog.Topic
 	state   state // as it last read or wrote it
 	number  int64 // of its run, or 0 if it has to begin one
@@ -65,24 +66,23 @@ type runner struct {
 }
 
 func (r *runner) run(ctx context.Context) {
-	release := func() {}
-	defer func() { release() }()
+	defer func() {
+		if r.release != nil {
+			r.release()
+		}
+	}()
 	r.shrinkage = firstShrinkage
 	for retry := firstRetry; ctx.Err() == nil; {
-		wait, err := time.Duration(0), r.refresh()
-		if err == nil && !r.enabled {
-			if err = r.retire(ctx); err == nil {
-				return
-			}
+		wait, err := longestPause, r.refresh()
+		if err == nil && r.release == nil {
+			r.at, r.release, err = r.stores.place(&r.state)
 		}
-		if err == nil && r.at.Location() == "" {
-			var opened func()
-			if r.at, opened, err = r.stores.place(&r.state); err == nil {
-				release = opened
-			}
-		}
-		if err == nil {
+		switch {
+		case err != nil:
+		case r.enabled:
 			wait, err = r.step(ctx)
+		case r.state.Held:
+			err = r.retire(ctx)
 		}
 		if err == nil {
 			retry = firstRetry

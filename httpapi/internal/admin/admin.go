@@ -29,6 +29,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"sluice/compute/export"
 	"sluice/gateway"
 	"sluice/gateway/auth"
 	"sluice/gateway/client"
@@ -51,6 +52,7 @@ const (
 type Config struct {
 	// Core returns nils while there is no gateway to ask.
 	Core    func() (*gateway.Gateway, *client.Client)
+	Exports func() *export.Service // may be nil
 	Version func(context.Context) (string, error)
 	Logger  *slog.Logger
 }
@@ -117,7 +119,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err := h.checkOrigin(r); err != nil {
 		return nil, err
 	}
-	req := &request{version: h.cfg.Version, way: login.WayOf(r)}
+	req := &request{version: h.cfg.Version, exports: h.cfg.Exports, way: login.WayOf(r)}
 	var err error
 	if req.gateway, req.client = h.cfg.Core(); req.gateway != nil {
 		req.catalog, req.auth = req.gateway.Catalog(), req.gateway.Auth()

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 
+	"sluice/compute/export"
 	"sluice/gateway"
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
@@ -57,7 +58,7 @@ func statusOf(err error) int {
 		return http.StatusUnauthorized
 	case is(auth.ErrDenied):
 		return http.StatusForbidden
-	case is(auth.ErrNotFound, quota.ErrNotFound, catalog.ErrNoCluster, catalog.ErrNotFound, catalog.ErrNoNamespace, catalog.ErrNoTenant, subscription.ErrNotFound, client.ErrNoMessage):
+	case is(auth.ErrNotFound, export.ErrNotFound, quota.ErrNotFound, catalog.ErrNoCluster, catalog.ErrNotFound, catalog.ErrNoNamespace, catalog.ErrNoTenant, subscription.ErrNotFound, client.ErrNoMessage):
 		return http.StatusNotFound
 	case is(schema.ErrNoSchema):
 		return http.StatusNotFound
@@ -71,10 +72,10 @@ func statusOf(err error) int {
 		return http.StatusMethodNotAllowed
 	case is(catalog.ErrExists, catalog.ErrNotEmpty, subscription.ErrExists, gateway.ErrUnderWay):
 		return http.StatusConflict
-	case is(auth.ErrInvalid, catalog.ErrInvalidName, catalog.ErrInvalidPartitions, catalog.ErrInvalidPolicy, catalog.ErrLimit, catalog.ErrReserved,
+	case is(auth.ErrInvalid, export.ErrInvalid, catalog.ErrInvalidName, catalog.ErrInvalidPartitions, catalog.ErrInvalidPolicy, catalog.ErrLimit, catalog.ErrReserved,
 		subscription.ErrBusy, subscription.ErrLimit, subscription.ErrInvalid, client.ErrInvalid, gateway.ErrNoBucket, catalog.ErrQuota, quota.ErrInUse):
 		return http.StatusPreconditionFailed
-	case is(auth.ErrUnavailable, client.ErrUnavailable, context.DeadlineExceeded, context.Canceled):
+	case is(auth.ErrUnavailable, export.ErrUnavailable, client.ErrUnavailable, context.DeadlineExceeded, context.Canceled):
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusInternalServerError

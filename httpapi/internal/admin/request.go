@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"sluice/compute/export"
 	"sluice/gateway"
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
@@ -31,6 +32,7 @@ type request struct {
 	catalog *catalog.Catalog
 	client  *client.Client
 	auth    *auth.Authority
+	exports func() *export.Service
 	version func(context.Context) (string, error)
 
 	principal *auth.Principal

@@ -67,7 +67,7 @@ func newRoot(environ []string) *cobra.Command {
 	for _, cmd := range []*cobra.Command{
 		c.produceCommand(), c.consumeCommand(), c.topicsCommand(), c.groupsCommand(),
 		c.subscriptionsCommand(), c.tenantsCommand(), c.namespacesCommand(), c.ledgersCommand(), c.bookiesCommand(), c.membersCommand(), c.statusCommand(),
-		c.sqlCommand(),
+		c.exportCommand(), c.sqlCommand(),
 		c.usersCommand(), c.aclsCommand(), c.clustersCommand(), c.quotasCommand(), c.resourceGroupsCommand(),
 	} {
 		cmd.GroupID = "client"

@@ -23,6 +23,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"sluice/bookie"
+	"sluice/compute/export"
 	"sluice/gateway"
 	"sluice/gateway/auth"
 	"sluice/gateway/client"
@@ -65,6 +66,7 @@ type Node struct {
 	gateway *gateway.Gateway // nil without the role
 	client  *client.Client   // likewise
 	txns    *txn.Coordinator
+	exports *export.Service
 
 	closers []closer // in the order of opening; owned by the caller of Start and Close
 }
@@ -119,7 +121,7 @@ func (n *Node) start(ctx context.Context) error {
 	n.phase.Store(new("starting"))
 	if sockets := n.sockets(HTTP); len(sockets) > 0 || s.behindProxy() {
 		n.http = httpapi.New(httpapi.Config{
-			Node: n, Admin: n.admin, Metadata: n.metadata, Auth: n.httpAuth(), Enforce: s.access.enforce,
+			Node: n, Admin: n.admin, Exports: n.exporter, Metadata: n.metadata, Auth: n.httpAuth(), Enforce: s.access.enforce,
 			Metrics: n.metrics, Profiling: s.profiling, Logger: n.logger,
 		})
 		n.serve("HTTP", n.http, sockets...)
@@ -133,6 +135,7 @@ func (n *Node) start(ctx context.Context) error {
 		{"opening the bookie", n.startBookie},
 		{"opening the peer port", n.startPeer},
 		{"joining the gateways", n.startGateway},
+		{"loading the exports", n.startExports},
 		{"opening the clients' ports", n.startFrontends},
 		{"opening to proxies", n.startRelay},
 	} {

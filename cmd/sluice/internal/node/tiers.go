@@ -54,7 +54,7 @@ func (s *Settings) checkTiers() error {
 func (n *Node) openBucket() (err error) {
 	s := n.settings
 	if s.bucket.url == "" {
-		for _, name := range []string{"offload-after", "offload-bytes", "offload-delete-lag", "offload-rate", "offload-cache-bytes", "offload-upload-grace"} {
+		for _, name := range []string{"offload-after", "offload-bytes", "offload-delete-lag", "offload-rate", "offload-cache-bytes"} {
 			if f := s.flags.Lookup(name); s.has(roleGateway) && f.Value.String() != f.DefValue {
 				n.logger.Warn("--" + name + " has no effect: nothing is offloaded without --offload-url")
 			}

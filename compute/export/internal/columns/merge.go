@@ -8,6 +8,9 @@ import (
 	pqfile "github.com/apache/arrow-go/v18/parquet/file"
 )
 
+// decimalBytes is how many a leaf has of a long decimal, of which a file has only those that its precision needs.
+const decimalBytes = 16
+
 // AppendFile adds the rows of a file that was written with the same schema. After an error the file is lost.
 func (f *file) AppendFile(in parquet.ReaderAtSeeker) (err error) {
 	if f.err != nil {
@@ -23,7 +26,7 @@ func (f *file) AppendFile(in parquet.ReaderAtSeeker) (err error) {
 	if err != nil {
 		return err
 	}
-	if !r.MetaData().Schema.Equals(f.parquet.Schema) {
+	if !r.MetaData().Schema.Equals(f.schema) {
 		return errors.New("it has other columns")
 	}
 	for i := range r.NumRowGroups() {
@@ -37,7 +40,7 @@ func (f *file) AppendFile(in parquet.ReaderAtSeeker) (err error) {
 			if err := errors.Join(readChunk(chunk, l), chunk.Err(), chunk.Close()); err != nil {
 				return err
 			}
-			if rows := f.groupRows + int(group.NumRows()); l.repeated && l.rows != rows || !l.repeated && len(l.defs) != rows {
+			if rows := f.groupRows + int(group.NumRows()); l.rep > 0 && l.rows != rows || l.rep == 0 && len(l.defs) != rows {
 				return fmt.Errorf("column %d does not have the %d rows of its row group", c, group.NumRows())
 			}
 			f.buffered += l.used()
@@ -67,7 +70,12 @@ func readChunk(chunk pqfile.ColumnChunkReader, l *leaf) error {
 	case *pqfile.ByteArrayColumnChunkReader:
 		return readBatches(r, l, r.ReadBatchInPage, func(v parquet.ByteArray, rep int16) { l.putBytes(v, rep) })
 	case *pqfile.FixedLenByteArrayColumnChunkReader:
-		return readBatches(r, l, r.ReadBatchInPage, func(v parquet.FixedLenByteArray, rep int16) { l.putBytes(v, rep) })
+		return readBatches(r, l, r.ReadBatchInPage, func(v parquet.FixedLenByteArray, rep int16) {
+			for i := len(v); l.kind == kindDecimal && i < decimalBytes; i++ {
+				l.data = append(l.data, byte(int8(v[0])>>7))
+			}
+			l.putBytes(v, rep)
+		})
 	}
 	return fmt.Errorf("no column has the type %s", chunk.Type())
 }
