@@ -8,9 +8,6 @@ import (
 	pqfile "github.com/apache/arrow-go/v18/parquet/file"
 )
 
-// decimalBytes is how many a leaf has of a long decimal, of which a file has only those that its precision needs.
-const decimalBytes = 16
-
 // AppendFile adds the rows of a file that was written with the same schema. After an error the file is lost.
 func (f *file) AppendFile(in parquet.ReaderAtSeeker) (err error) {
 	if f.err != nil {
@@ -71,6 +68,7 @@ func readChunk(chunk pqfile.ColumnChunkReader, l *leaf) error {
 		return readBatches(r, l, r.ReadBatchInPage, func(v parquet.ByteArray, rep int16) { l.putBytes(v, rep) })
 	case *pqfile.FixedLenByteArrayColumnChunkReader:
 		return readBatches(r, l, r.ReadBatchInPage, func(v parquet.FixedLenByteArray, rep int16) {
+			// A file has only the bytes of a decimal that its precision needs.
 			for i := len(v); l.kind == kindDecimal && i < decimalBytes; i++ {
 				l.data = append(l.data, byte(int8(v[0])>>7))
 			}
