@@ -27,10 +27,12 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 )
 
+const metaName = "confluent/meta.proto"
+
 // builtIn finds the files that Confluent's serializers import and do not register.
 func builtIn(name string) (unit, error) {
 	switch name {
-	case "confluent/meta.proto":
+	case metaName:
 		return parseText(name, confluentMeta)
 	case "confluent/type/decimal.proto":
 		return parseText(name, confluentType+`option java_outer_classname = "DecimalProto";

@@ -3,11 +3,12 @@ package protobuf
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"sluice/gateway/schema/lang"
 )
 
 // Checker holds payloads against one message. It allocates nothing for one that matches.
@@ -128,12 +129,9 @@ func mismatchf(format string, args ...any) *mismatch {
 }
 
 func (m *mismatch) Error() string {
-	if len(m.path) == 0 {
-		return m.why
-	}
 	path := slices.Clone(m.path)
 	slices.Reverse(path)
-	return "field " + strings.Join(path, ".") + ": " + m.why
+	return lang.Mismatch(path, m.why).Error()
 }
 
 func (m *mismatch) in(name string) *mismatch {

@@ -19,7 +19,7 @@ import (
 
 // parseText reads a .proto file. The compiler refuses "option map_entry", so it is hidden until the file is linked.
 func parseText(name, text string) (u unit, err error) {
-	if u.words, err = measure(text); err != nil {
+	if text, u.words, err = measure(text); err != nil {
 		return u, err
 	}
 	handler := reporter.NewHandler(nil)
@@ -70,7 +70,6 @@ func (l *loader) link(u unit, symbols *linker.Symbols) (linker.File, error) {
 	for _, name := range u.FileDescriptorProto().Dependency {
 		imports = append(imports, l.linked[name])
 	}
-	l.anchorOptions(u.FileDescriptorProto().ProtoReflect(), strings.Split(u.FileDescriptorProto().GetPackage(), ".")[1:])
 	handler := reporter.NewHandler(nil)
 	file, err := linker.Link(u.Result, imports, symbols, handler)
 	if err != nil {
@@ -89,30 +88,6 @@ func (l *loader) link(u unit, symbols *linker.Symbols) (linker.File, error) {
 		return nil, positioned(err)
 	}
 	return file, nil
-}
-
-// anchorOptions puts a dot before an option's full name if a part of the package would hide it. Java's
-// serializer writes (confluent.field_meta) even in package io.confluent.x, where protoc would not find it.
-func (l *loader) anchorOptions(m protoreflect.Message, hiding []string) {
-	if part, ok := m.Interface().(*descriptorpb.UninterpretedOption_NamePart); ok {
-		first, _, _ := strings.Cut(part.GetNamePart(), ".")
-		if _, err := l.files.FindDescriptorByName(protoreflect.FullName(part.GetNamePart())); err == nil && part.GetIsExtension() && slices.Contains(hiding, first) {
-			part.NamePart = proto.String("." + part.GetNamePart())
-		}
-		return
-	}
-	m.Range(func(f protoreflect.FieldDescriptor, v protoreflect.Value) bool {
-		switch {
-		case f.Message() == nil || f.IsMap():
-		case f.IsList():
-			for element := range each(v.List()) {
-				l.anchorOptions(element.Message(), hiding)
-			}
-		default:
-			l.anchorOptions(v.Message(), hiding)
-		}
-		return len(hiding) > 0
-	})
 }
 
 // moveEntriesLast reorders a copy of a text's messages, so that a map<K, V> takes no message's index.

@@ -12,9 +12,11 @@ const (
 	maxNesting = 64
 	// maxNameBytes bounds a full name, of which every declaration inside it gets a copy.
 	maxNameBytes = 512
-	// maxMembers bounds the fields and extension ranges of a message. Linking is quadratic in them.
-	maxMembers  = 8192
-	maxRequired = 1024 // in a message
+	// These bound one message or enum. Linking is quadratic in them.
+	maxMembers         = 8192 // fields or values
+	maxReservedNames   = 1024
+	maxExtensionRanges = 64
+	maxRequired        = 1024
 	// These bound a schema with all that it imports.
 	maxDeclarations = 50_000
 	maxFiles        = 320
@@ -23,23 +25,31 @@ const (
 	maxVisible      = 1024
 	maxPrintedBytes = 4 << 20
 
+	maxLineBytes    = 2048
 	maxPayloadDepth = 100 // as in Protobuf's own readers
 )
 
-// measure bounds a text before the parser sees it, and counts its words.
-func measure(text string) (words int, _ error) {
+// measure bounds a text before the parser sees it, and counts its words. It also folds very long lines,
+// which moves the places that errors name: the compiler finds each column by reading from the line's start.
+func measure(text string) (folded string, words int, _ error) {
+	var out strings.Builder
+	var copied, line int
 	var outer []int // for each open bracket, the bytes of the names outside it
 	var scope, name, parts int
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case c == '/' || c == '"' || c == '\'':
-			i = endOfOpaque(text, i)
+			if i = endOfOpaque(text, i); text[i] == '\n' {
+				line = i
+			}
 		case c == '{' || c == '[' || c == '<':
 			outer, scope, name, parts = append(outer, scope), scope+name, 0, 0
 		case (c == '}' || c == ']' || c == '>') && len(outer) > 0:
 			outer, scope, name, parts = outer[:len(outer)-1], outer[len(outer)-1], 0, 0
 		case c == ';' || c == '=' || c == ',' || c == ':':
 			name, parts = 0, 0
+		case c == '\n':
+			line = i
 		case c == '.':
 			parts++
 		case inWord(c):
@@ -49,11 +59,15 @@ func measure(text string) (words int, _ error) {
 		}
 		// A statement may hold three full names: a method's has its own and those of two messages.
 		if len(outer) > maxNesting || parts > maxNesting || scope+name > 3*maxNameBytes {
-			return 0, fmt.Errorf("line %d: brackets and the parts of a name may be nested %d deep, and a full name may have %d bytes",
+			return "", 0, fmt.Errorf("line %d: brackets and the parts of a name may be nested %d deep, and a full name may have %d bytes",
 				1+strings.Count(text[:i], "\n"), maxNesting, maxNameBytes)
 		}
+		if i-line > maxLineBytes && strings.IndexByte(";,{}", text[i]) >= 0 {
+			out.WriteString(text[copied:i+1] + "\n")
+			copied, line = i+1, i
+		}
 	}
-	return words, nil
+	return out.String() + text[copied:], words, nil
 }
 
 func inWord(c byte) bool {
@@ -115,12 +129,20 @@ func (c *census) declare(scope int, name string) int {
 	return scope + len(name) + 1
 }
 
+func (c *census) bound(name string, n, most int, what string) {
+	if c.err == nil && n > most {
+		c.err = fmt.Errorf("%s has more than %d %s", name, most, what)
+	}
+}
+
 func (c *census) scope(scope int, messages []*descriptorpb.DescriptorProto, enums []*descriptorpb.EnumDescriptorProto, extensions []*descriptorpb.FieldDescriptorProto) {
 	for _, x := range extensions {
 		c.declare(scope, x.GetName())
 	}
 	for _, e := range enums {
 		c.declare(scope, e.GetName())
+		c.bound(e.GetName(), len(e.Value), maxMembers, "values")
+		c.bound(e.GetName(), len(e.ReservedName), maxReservedNames, "reserved names")
 		for _, v := range e.Value {
 			c.declare(scope, v.GetName())
 		}
@@ -133,9 +155,9 @@ func (c *census) scope(scope int, messages []*descriptorpb.DescriptorProto, enum
 		for _, o := range m.OneofDecl {
 			c.declare(inner, o.GetName())
 		}
-		if c.err == nil && len(m.Field)+len(m.ExtensionRange) > maxMembers {
-			c.err = fmt.Errorf("message %s has more than %d fields and extension ranges", m.GetName(), maxMembers)
-		}
+		c.bound(m.GetName(), len(m.Field), maxMembers, "fields")
+		c.bound(m.GetName(), len(m.ReservedName), maxReservedNames, "reserved names")
+		c.bound(m.GetName(), len(m.ExtensionRange), maxExtensionRanges, "extension ranges")
 		c.scope(inner, m.NestedType, m.EnumType, m.Extension)
 	}
 }

@@ -75,6 +75,11 @@ func (l *loader) imports(u unit) (reach int, _ error) {
 			return 0, fmt.Errorf("its imports, with their public ones, are more than %d", maxVisible)
 		}
 	}
+	if u.AST() != nil {
+		if err := l.mendOptions(f); err != nil {
+			return 0, err
+		}
+	}
 	if l.lookups += u.words * (strings.Count(f.GetPackage(), ".") + 2) * visible; l.lookups > maxLookups {
 		return 0, errors.New("it has too many names to look for in so many imports")
 	}

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
-	"strings"
 	"unicode/utf8"
+
+	"sluice/gateway/schema/lang"
 )
 
 const (
@@ -42,17 +44,9 @@ type mismatch struct {
 }
 
 func (m *mismatch) Error() string {
-	var path strings.Builder
-	for i := len(m.path) - 1; i >= 0; i-- {
-		if path.Len() > 0 && !strings.HasPrefix(m.path[i], "[") {
-			path.WriteByte('.')
-		}
-		path.WriteString(m.path[i])
-	}
-	if path.Len() == 0 {
-		return m.why
-	}
-	return "field " + path.String() + ": " + m.why
+	path := slices.Clone(m.path)
+	slices.Reverse(path)
+	return lang.Mismatch(path, m.why).Error()
 }
 
 func (m *mismatch) in(step string) *mismatch {
@@ -130,7 +124,7 @@ func (w *walker) value(s *shape, depth int) *mismatch {
 		for w.at++; w.more(); {
 			key := w.take()
 			if m := w.value(s.element, depth+1); m != nil {
-				return m.in(fmt.Sprintf("[%.64s]", key))
+				return m.in(fmt.Sprintf("%.64s", key))
 			}
 		}
 		return nil
@@ -138,7 +132,7 @@ func (w *walker) value(s *shape, depth int) *mismatch {
 		w.at++
 		for i := 0; w.more(); i++ {
 			if m := w.value(s.element, depth+1); m != nil {
-				return m.in("[" + strconv.Itoa(i) + "]")
+				return m.in(strconv.Itoa(i))
 			}
 		}
 		return nil

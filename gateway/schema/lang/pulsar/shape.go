@@ -3,8 +3,6 @@ package pulsar
 import (
 	"strings"
 
-	library "github.com/twmb/avro"
-
 	"sluice/gateway/schema/lang/avro"
 )
 
@@ -46,79 +44,62 @@ type member struct {
 	required bool
 }
 
-func shapeOf(definition *avro.Schema) *shape {
-	root := definition.Codec().Root()
-	return shapes{}.of(root)
-}
+// shapes has the types that have been met.
+type shapes map[*avro.Type]*shape
 
-// shapes has the named types that have been met.
-type shapes map[string]*shape
-
-func (named shapes) of(n *library.SchemaNode) *shape {
-	s := &shape{name: n.Type}
-	full := n.Name
-	if n.Namespace != "" && !strings.Contains(full, ".") {
-		full = n.Namespace + "." + full
+func (met shapes) of(t *avro.Type) *shape {
+	if s := met[t]; s != nil {
+		return s
 	}
-	switch n.Type {
-	case "record", "error":
-		named[full], s.name = s, "record "+full
-		named.fill(s, n)
-	case "enum":
-		named[full], s.name, s.form, s.byName = s, "enum "+full, symbol, map[string]int{}
-		for i, name := range n.Symbols {
+	s := &shape{name: t.String(), form: formOf(t), nullable: t.Kind == avro.Null}
+	switch met[t] = s; s.form {
+	case record:
+		met.fill(s, t)
+	case symbol:
+		s.byName = make(map[string]int, len(t.Symbols))
+		for i, name := range t.Symbols {
 			s.byName[name] = i
 		}
-	case "fixed":
-		named[full], s.form = s, blob
-	case "array":
-		s.form, s.element = list, named.of(n.Items)
-	case "map":
-		s.form, s.element = dictionary, named.of(n.Values)
+	case list, dictionary:
+		s.element = met.of(t.Items)
+	case union:
+		for _, branch := range t.Branches {
+			s.branches, s.nullable = append(s.branches, met.of(branch)), s.nullable || branch.Kind == avro.Null
+		}
 	default:
-		if known := named[n.Type]; known != nil && n.Branches == nil {
-			return known
-		}
-		s.form = map[string]form{
-			"null": null, "boolean": boolean, "int": integer, "long": long, "float": number, "double": number,
-			"string": text, "bytes": blob, "union": union,
-		}[n.Type]
-		s.nullable = s.form == null
-		for i := range n.Branches {
-			branch := named.of(&n.Branches[i])
-			s.branches, s.nullable = append(s.branches, branch), s.nullable || branch.nullable
-		}
-	}
-	if writtenFreely(n, full) {
-		s.form = anything
 	}
 	return s
 }
 
-// writtenFreely is true of the types whose JSON depends on the writer's library and its settings:
-// times and decimals, Java's own classes, and a Java map whose keys are not strings.
-func writtenFreely(n *library.SchemaNode, full string) bool {
-	if n.Type == "array" {
-		return n.Items.Namespace == "org.apache.avro.reflect" || strings.HasPrefix(n.Items.Type, "org.apache.avro.reflect.")
+// formOf is anything for the types whose JSON depends on the writer's library and its
+// settings: times and decimals, Java's own classes, and a Java map whose keys are not strings.
+func formOf(t *avro.Type) form {
+	switch class := t.Property("java-class"); {
+	case t.Logical != "", strings.HasPrefix(t.Namespace, "java."),
+		class == "java.lang.Character", class != "" && t.Kind == avro.String,
+		t.Kind == avro.Array && t.Items.Namespace == "org.apache.avro.reflect":
+		return anything
 	}
-	class, _ := n.Props["java-class"].(string)
-	return n.LogicalType != "" || strings.HasPrefix(full, "java.") || class == "java.lang.Character" || n.Type == "string" && class != ""
+	return [...]form{
+		avro.Null: null, avro.Boolean: boolean, avro.Int: integer, avro.Long: long, avro.Float: number, avro.Double: number,
+		avro.Bytes: blob, avro.Fixed: blob, avro.String: text, avro.Enum: symbol,
+		avro.Record: record, avro.Array: list, avro.Map: dictionary, avro.Union: union,
+	}[t.Kind]
 }
 
-func (named shapes) fill(s *shape, n *library.SchemaNode) {
-	s.form, s.byName = record, map[string]int{}
-	for i := range n.Fields {
-		f := &n.Fields[i]
-		m := member{name: f.Name, shape: named.of(&f.Type)}
-		if m.required = !f.HasDefault && !m.shape.nullable; m.required {
+func (met shapes) fill(s *shape, t *avro.Type) {
+	s.byName = map[string]int{}
+	for i, f := range t.Fields {
+		m := member{name: f.Name, shape: met.of(f.Type)}
+		if m.required = f.Default == "" && !m.shape.nullable; m.required {
 			s.required++
 		}
 		s.members, s.byName[f.Name] = append(s.members, m), i
 	}
-	for i, m := range s.members {
+	for i, f := range t.Fields {
 		// Go's decoder ignores case, and Jackson calls a boolean isOpen "open".
-		others := append([]string{strings.ToLower(m.name)}, n.Fields[i].Aliases...)
-		if rest, found := strings.CutPrefix(others[0], "is"); found && m.shape.form == boolean {
+		others := append([]string{strings.ToLower(f.Name)}, f.Aliases...)
+		if rest, found := strings.CutPrefix(others[0], "is"); found && f.Type.Kind == avro.Boolean {
 			others = append(others, rest)
 		}
 		for _, name := range others {

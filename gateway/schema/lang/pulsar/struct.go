@@ -32,7 +32,7 @@ func parseStruct(t Type, text string) (lang.Schema, error) {
 	}
 	s := &Struct{typ: t, definition: definition}
 	if t == JSON {
-		s.shape = shapeOf(s.Avro())
+		s.shape = shapes{}.of(s.Avro().Root())
 	}
 	return s, nil
 }
