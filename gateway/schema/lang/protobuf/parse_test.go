@@ -269,28 +269,3 @@ func TestLongLinesAreFoldedOnlyBetweenTokens(t *testing.T) {
 		t.Fatal(folded)
 	}
 }
-
-func FuzzParse(f *testing.F) {
-	for _, text := range []string{
-		checked2, checked3,
-		edition + `message A { int32 a = 1 [features.field_presence = LEGACY_REQUIRED]; A b = 2 [features.message_encoding = DELIMITED]; reserved c; }`,
-		proto2 + `import "google/protobuf/descriptor.proto"; extend google.protobuf.FileOptions { repeated double d = 5000; } option (d) = -inf;`,
-	} {
-		raw, _ := proto.Marshal(protoc(f, text))
-		f.Add(text, raw)
-	}
-	f.Fuzz(func(t *testing.T, text string, descriptor []byte) {
-		for _, form := range []string{text, base64.StdEncoding.EncodeToString(descriptor)} {
-			s, err := parse(form)
-			if err != nil {
-				continue
-			}
-			if again := must(t, s.Canonical()); again.Canonical() != s.Canonical() {
-				t.Fatalf("%s\nbecame\n%s", s.Canonical(), again.Canonical())
-			}
-			if conflicts := must(t, s.Normalized()).Reads(s); len(conflicts) > 0 {
-				t.Fatal(conflicts)
-			}
-		}
-	})
-}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"unicode/utf8"
 
 	"sluice/gateway/schema/lang"
@@ -90,12 +91,17 @@ func defineHalf(side string, data []byte, of map[string]string, depth int) (h st
 		h.Properties[name] = text
 	}
 	h.Text, err = define(Info{Type: t, Data: data, Properties: h.Properties}, depth+1)
+	if t == KeyValue { // its text now has these
+		maps.DeleteFunc(h.Properties, func(name, _ string) bool {
+			return name == encodingProperty || strings.HasPrefix(name, "key.schema.") || strings.HasPrefix(name, "value.schema.")
+		})
+	}
 	return h, err
 }
 
 // View is a schema of any kind as Pulsar's clients expect it, given the properties of its version.
 // An Avro schema has its references inlined, a Protobuf one is a ProtobufNative of its first
-// message, and a JSON Schema is a JSON whose definition is in the form that early clients used.
+// message, and a JSON Schema is a JSON with its own text, which few clients can read.
 func View(kind lang.Kind, schema lang.Schema, properties map[string]string) (Info, error) {
 	info := Info{Type: TypeOf(kind), Properties: map[string]string{}}
 	maps.Copy(info.Properties, properties)
