@@ -30,7 +30,7 @@ public class Schemas extends Scenario {
     static final String PRICE = ID + ",{'name':'price','type':'double'}";
 
     static GenericSchema<GenericRecord> avro(String fields) {
-        var text = ("{'type':'record','name':'Order','fields':[" + fields + "]}").replace('\'', '"');
+        var text = ("{'type':'record','namespace':'Schemas','name':'Order','fields':[" + fields + "]}").replace('\'', '"');
         return Schema.generic(SchemaInfo.builder().name("").type(SchemaType.AVRO).schema(text.getBytes()).properties(Map.of()).build());
     }
 

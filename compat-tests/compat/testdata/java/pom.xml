@@ -11,6 +11,19 @@
     <pulsar.version>4.2.4</pulsar.version>
   </properties>
 
+  <!-- Left to itself, Maven picks versions of Jackson's parts that do not work together. -->
+  <dependencyManagement>
+    <dependencies>
+      <dependency>
+        <groupId>org.apache.pulsar</groupId>
+        <artifactId>pulsar</artifactId>
+        <version>${pulsar.version}</version>
+        <type>pom</type>
+        <scope>import</scope>
+      </dependency>
+    </dependencies>
+  </dependencyManagement>
+
   <dependencies>
     <dependency>
       <groupId>org.apache.pulsar</groupId>
