@@ -126,9 +126,9 @@ func (a admin) call(ctx context.Context, method, path string, body any) (reply [
 		return nil, nil, fmt.Errorf("read the reply to %s %s: %w", method, req.URL.Path, err)
 	}
 	if resp.StatusCode >= http.StatusMultipleChoices {
-		var said struct{ Reason, Error string } // Pulsar's word for it, and ours
-		_ = json.Unmarshal(reply, &said)        // a proxy's reply has neither
-		return nil, nil, &adminError{resp.StatusCode, cmp.Or(said.Reason, said.Error, fmt.Sprintf("%s %s was answered %s", method, req.URL.Path, resp.Status))}
+		var said struct{ Reason, Error, Message string } // Pulsar's word for it, ours, and the registry's
+		_ = json.Unmarshal(reply, &said)                 // a proxy's reply has none
+		return nil, nil, &adminError{resp.StatusCode, cmp.Or(said.Reason, said.Error, said.Message, fmt.Sprintf("%s %s was answered %s", method, req.URL.Path, resp.Status))}
 	}
 	return reply, resp.Header, nil
 }
