@@ -56,6 +56,8 @@ func TestProxyCarriesATenantThroughAGatewaysCrash(t *testing.T) {
 		{proxy, "/admin/v2/tenants", "", "", http.StatusUnauthorized, "no credentials"},
 		{proxy, "/admin/v2/tenants", proxied.User, "wrong", http.StatusUnauthorized, "authentication failed"},
 		{proxy, "/api/v1/whoami", proxied.User, proxied.Password, http.StatusOK, proxy.KafkaAddr},
+		{proxy, "/subjects", "", "", http.StatusUnauthorized, `"error_code":40101`},
+		{proxy, "/subjects/a%2Fb/versions", proxied.User, proxied.Password, http.StatusNotFound, "a/b in namespace acme/shop"},
 		{proxy, "/api/v1/status", proxied.User, proxied.Password, http.StatusForbidden, proxied.User},
 		{proxy, "/metrics", proxied.User, proxied.Password, http.StatusForbidden, proxied.User},
 		{proxy, "/metrics", harness.AdminUser, harness.AdminPassword, http.StatusOK, "sluice_proxy_gateways 3"},

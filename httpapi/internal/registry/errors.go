@@ -31,7 +31,7 @@ const (
 	codeVersionNotDeleted code = 40407
 	codeNoConfig          code = 40408
 	codeNoMode            code = 40409
-	codeIncompatible      code = 40901
+	codeIncompatible      code = 409 // not the later 40901, which clients do not know
 	codeLargeBody         code = 413
 	codeInvalidSchema     code = 42201
 	codeInvalidVersion    code = 42202

@@ -30,7 +30,7 @@ func TestSchemasAreRegisteredFoundAndListed(t *testing.T) {
 	s.register("a-value", with(" "+first, `"id":-1`, `"version":-1`, `"schemaType":"AVRO"`), 1, 1)
 	s.register("a-value", with(second), 2, 2)
 	s.register("b%2Fc", with(first), 1, 1)
-	s.refused("POST /subjects/a-value/versions", with(broken), 40901, "total")
+	s.refused("POST /subjects/a-value/versions", with(broken), 409, "total")
 	s.refused("POST /subjects/new/versions", with("{"), 42201, "invalid schema")
 	s.ok("POST /subjects/a-value", with(first), `{"subject":"a-value","version":1,"id":1,"schema":"...Order..."}`)
 	s.refused("POST /subjects/a-value", with(broken), 40403, "a-value")

@@ -72,14 +72,6 @@ func routes() []route {
 	}
 }
 
-// Routes lists what is served, as METHOD PATH.
-func Routes() (patterns []string) {
-	for _, r := range routes() {
-		patterns = append(patterns, r.pattern)
-	}
-	return patterns
-}
-
 // match returns the route of a path, and its wildcards as they were sent.
 func match(routes []route, method, escapedPath string) (*route, map[string]string, error) {
 	segments, known := strings.Split(strings.TrimSuffix(escapedPath, "/"), "/"), false

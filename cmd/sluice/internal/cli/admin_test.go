@@ -25,6 +25,7 @@ func TestAdminCommands(t *testing.T) {
 		"limits on clients are policies":     testClientPolicies,
 		"other clusters are recorded":        testClusters,
 		"a subscription moves":               testSubscriptions,
+		"subjects are registered and read":   testSubjects,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
