@@ -19,7 +19,7 @@ MYPY         := .tools/mypy-$(MYPY_VERSION)/bin/mypy
 ESLINT       := $(DRIVERS)/node/node_modules/.bin/eslint
 
 # The part of compat that CI runs. It needs no JVM.
-COMPAT_FAST := ^Test(KafkaClient(FranzGo|Sarama|KafkaGo|Librdkafka|DebiansLibrdkafka|KafkaPython|Kafkajs)|KafkaClientsLogIn|Kcat|EveryGatewayAdvertisesTheSameAPIs|SuiteIsHeldToItsExceptions)$$
+COMPAT_FAST := ^Test(KafkaClient(FranzGo|Sarama|KafkaGo|Librdkafka|DebiansLibrdkafka|KafkaPython|Kafkajs)|KafkaClientsLogIn|ConfluentSerializers.*|Kcat|EveryGatewayAdvertisesTheSameAPIs|SuiteIsHeldToItsExceptions)$$
 
 export CGO_ENABLED := 0
 # No test may ask the cloud that it happens to run in for credentials.

@@ -164,7 +164,7 @@ func TestFranzGoSetsLevelsAndModesAndImports(t *testing.T) {
 	lacked(cl.Subjects(sr.InContext(ctx, ".east")))
 	lacked(cl.SchemaByGUID(ctx, "g"))
 	lacked(cl.SchemaIDsByGUID(ctx, "g"))
-	lacked(level(cl.SetCompatibility(ctx, sr.SetCompatibility{Alias: "a"}, "b")))
+	lacked(level(cl.SetCompatibility(ctx, sr.SetCompatibility{Level: sr.CompatFull, Alias: "a"}, "b")))
 	lacked(cl.CreateSchema(ctx, "c", sr.Schema{Schema: `"int"`, SchemaMetadata: &sr.SchemaMetadata{Sensitive: []string{"x"}}}))
 }
 
