@@ -66,7 +66,7 @@ func (r *request) setConfig(ctx context.Context) (any, error) {
 	}
 	change.Level = schema.Level(strings.ToUpper(string(cmp.Or(change.Level, asRead))))
 	if change == (configChange{}) || change.Level != "" && !slices.Contains(schema.Levels(), change.Level) {
-		return nil, refuse(codeInvalidLevel, "the compatibility level is %.64q, and must be one of %v", change.Level, schema.Levels())
+		return nil, refuse(codeInvalidLevel, "Invalid compatibility level %.64q: it must be one of %v", change.Level, schema.Levels())
 	}
 	if r.change("compatibility", change.Level); change.Normalize != nil {
 		r.change("compatibility", change.Level, "normalize", *change.Normalize)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"sluice/gateway/auth"
 	"sluice/gateway/schema"
@@ -117,6 +118,22 @@ func codeOf(err error) code {
 		}
 	}
 	return codeStore
+}
+
+// messageOf opens with the words by which some applications, which read no code, know an error.
+func messageOf(err error) string {
+	for ours, known := range map[error]string{
+		schema.ErrNoSubject:    "Subject not found",
+		schema.ErrNoVersion:    "Version not found",
+		schema.ErrNoSchema:     "Schema not found",
+		schema.ErrInvalid:      "Invalid schema",
+		schema.ErrIncompatible: "Schema being registered is incompatible with an earlier schema",
+	} {
+		if rest, found := strings.CutPrefix(err.Error(), ours.Error()); found {
+			return known + rest
+		}
+	}
+	return err.Error()
 }
 
 // Refuse answers, in the form that the registry's clients read, a request that does not reach the handler.

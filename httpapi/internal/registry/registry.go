@@ -89,7 +89,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if code == codeUnauthenticated {
 			login.Challenge(w.Header())
 		}
-		writeError(w, code, err.Error())
+		writeError(w, code, messageOf(err))
 		return
 	}
 	w.Header().Set("Content-Type", contentType)

@@ -25,13 +25,13 @@ var (
 func TestSchemasAreRegisteredFoundAndListed(t *testing.T) {
 	s := start(t, nil)
 	s.ok("GET /subjects", "", `[]`)
-	s.refused("POST /subjects/a-value", with(first), 40401, "a-value")
+	s.refused("POST /subjects/a-value", with(first), 40401, "Subject not found: a-value")
 	s.register("a-value", with(first), 1, 1)
 	s.register("a-value", with(" "+first, `"id":-1`, `"version":-1`, `"schemaType":"AVRO"`), 1, 1)
 	s.register("a-value", with(second), 2, 2)
 	s.register("b%2Fc", with(first), 1, 1)
-	s.refused("POST /subjects/a-value/versions", with(broken), 409, "total")
-	s.refused("POST /subjects/new/versions", with("{"), 42201, "invalid schema")
+	s.refused("POST /subjects/a-value/versions", with(broken), 409, "incompatible with an earlier schema: subject a-value is BACKWARD")
+	s.refused("POST /subjects/new/versions", with("{"), 42201, "Invalid schema")
 	s.ok("POST /subjects/a-value", with(first), `{"subject":"a-value","version":1,"id":1,"schema":"...Order..."}`)
 	s.refused("POST /subjects/a-value", with(broken), 40403, "a-value")
 
@@ -105,7 +105,7 @@ func TestLevelDecidesChecksAndRegistrations(t *testing.T) {
 	s.ok(check+"/1?verbose=true", with(second), `{"is_compatible":true,"messages":[]}`)
 	s.ok(check, with(broken), `{"is_compatible":false}`)
 	s.ok(check+"?verbose=true", with(broken), `{"is_compatible":false,"messages":["BACKWARD, against version 1: ...READER_FIELD_MISSING_DEFAULT_VALUE...total..."]}`)
-	s.refused(check, with("{"), 42201, "invalid schema")
+	s.refused(check, with("{"), 42201, "Invalid schema")
 	s.ok(check+"?verbose=true", with("{"), `{"is_compatible":false,"messages":["invalid schema..."]}`)
 
 	s.ok("GET /config", "", `{"compatibilityLevel":"BACKWARD"}`)

@@ -81,7 +81,7 @@ func (r *request) parseWildcards(wildcards map[string]string) (err error) {
 		if strings.EqualFold(said, "latest") {
 			n = schema.Latest
 		} else if err != nil || n < 1 && n != schema.Latest {
-			return refuse(codeInvalidVersion, `the version is %.40q and must be from 1 to 2^31-1, -1 or "latest"`, said)
+			return refuse(codeInvalidVersion, `The specified version %.40q is not a valid version id: it must be from 1 to 2^31-1, -1 or "latest"`, said)
 		}
 		r.version = int32(n)
 	}

@@ -26,6 +26,7 @@ func TestAdminCommands(t *testing.T) {
 		"other clusters are recorded":        testClusters,
 		"a subscription moves":               testSubscriptions,
 		"subjects are registered and read":   testSubjects,
+		"a topic has a schema":               testTopicSchemas,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -28,6 +28,9 @@ func (c *client) schemasCommand() *cobra.Command {
 	}{
 		{"topic", "On a topic, as pulsar-admin has them:", []*cobra.Command{
 			c.getSchemaCommand(), c.uploadSchemaCommand(), c.deleteSchemaCommand(), c.schemaCompatibilityCommand(),
+			c.topicVerb("metadata TOPIC", "List the versions of a topic's schema", func(ctx context.Context, a admin, t catalog.Address) (report, error) {
+				return a.document(ctx, topicSchemaPath(t)+"/metadata")
+			}),
 		}},
 		{"subject", "On a subject, such as TOPIC-value:", []*cobra.Command{
 			c.subjectsCommand(), c.versionsCommand(), c.showSchemaCommand(), c.registerCommand(), c.checkSchemaCommand(),
@@ -125,16 +128,10 @@ func (c *client) uploadSchemaCommand() *cobra.Command {
 func (c *client) schemaCompatibilityCommand() *cobra.Command {
 	cmd := c.payloadVerb("compatibility TOPIC", "Fail unless a schema could be uploaded", func(ctx context.Context, a admin, t catalog.Address, payload json.RawMessage) (report, error) {
 		var reply struct {
-			Compatible bool   `json:"compatibility"`
-			Strategy   string `json:"schemaCompatibilityStrategy"`
+			Strategy string `json:"schemaCompatibilityStrategy"`
 		}
-		if err := a.exchange(ctx, http.MethodPost, topicSchemaPath(t)+"/compatibility", payload, &reply); err != nil {
-			return nil, err
-		}
-		if !reply.Compatible {
-			return nil, fmt.Errorf("the schema is not compatible with that of %s, under %s", shortName(t), reply.Strategy)
-		}
-		return done("Compatible, under %s", reply.Strategy), nil
+		err := a.exchange(ctx, http.MethodPost, topicSchemaPath(t)+"/compatibility", payload, &reply) // which fails for one that is not
+		return done("Compatible, under %s", reply.Strategy), err
 	})
 	cmd.Aliases = []string{"test-compatibility"}
 	return cmd

@@ -41,11 +41,13 @@ func testSubjects(t *testing.T, n *run) {
 	n.client(t, "", "schemas remove a/b --version 4"+in).succeeds()
 	n.client(t, "", "schemas versions a/b --deleted"+in).prints("4 40 AVRO deleted")
 	n.client(t, "", "schemas remove a/b --version 4 --permanent"+in).succeeds()
-	n.client(t, "", "schemas show --id 40"+in).fails("no such schema")
+	n.client(t, "", "schemas show --id 40"+in).fails("Schema not found")
 }
 
 func testTopicSchemas(t *testing.T, n *run) {
-	payload := func(more string) string { return fmt.Sprintf(`{"type":"AVRO","schema":%q,"properties":{"by":"me"}}`, orderSchema(more)) }
+	payload := func(more string) string {
+		return fmt.Sprintf(`{"type":"AVRO","schema":%q,"properties":{"by":"me"}}`, orderSchema(more))
+	}
 	n.client(t, "", "topics create typed").succeeds()
 	n.client(t, orderSchema(""), "schemas upload typed -f -").fails("schemas register")
 	n.client(t, payload(""), "schemas upload typed -f -").succeeds()
@@ -56,9 +58,10 @@ func testTopicSchemas(t *testing.T, n *run) {
 	n.client(t, "", "schemas get typed").prints("total", "properties.by me", "version 1")
 	n.client(t, "", "schemas get typed -v 0 --json").prints(`"version": 0`)
 	n.client(t, "", "schemas get typed -a").prints("[1].version 1")
+	n.client(t, "", "schemas metadata typed").prints("info.version 1")
 	n.client(t, "", "schemas versions typed-value").prints("\n2 ")
 	n.client(t, "", "schemas delete typed -f").succeeds()
-	n.client(t, "", "schemas versions typed-value --deleted").fails("no such subject")
+	n.client(t, "", "schemas versions typed-value --deleted").fails("Subject not found")
 
 	n.client(t, "", "topics create words").succeeds()
 	n.client(t, `{"type":"STRING","schema":""}`, "schemas upload words -f -").succeeds()
