@@ -23,7 +23,8 @@ func (s *Schema) Reads(writer lang.Schema) []lang.Conflict {
 	}
 	c := comparison{meter: meter{left: visitCost * maxComparisonVisits}, verdicts: map[question]bool{}, reported: map[question]bool{}, next: map[*node]int{}}
 	ok = c.reads(s.root, c.writerOf(w.root))
-	if c.left < 0 || !ok && len(c.conflicts) == 0 {
+	c.explainFailures()
+	if len(c.conflicts) == 0 && (c.left < 0 || !ok) {
 		return []lang.Conflict{{Rule: lang.TooComplex, Detail: "the reader and the writer are too large or too deep to compare"}}
 	}
 	return c.conflicts
@@ -36,25 +37,33 @@ type question struct {
 	writer string
 }
 
+// failure is a place where the reader cannot read the writer.
+type failure struct {
+	reader *node
+	writer writer
+	field  []string
+}
+
 type comparison struct {
 	meter
 	verdicts map[question]bool
 	// assumed is the questions that are answered yes, in order. Each may rest on one that is still open.
-	assumed  []question
-	reported map[question]bool
+	assumed []question
 	// next is the branch of a reader's union to try first.
 	next  map[*node]int
 	depth int
 
 	// trying is set while a failure is not yet a conflict.
 	trying    bool
+	failures  []failure
+	reported  map[question]bool // those among failures
 	field     []string
 	conflicts []lang.Conflict
 }
 
-// refuse always returns false.
+// refuse always returns false. Once the work allowed is spent, a failure proves nothing.
 func (c *comparison) refuse(rule, format string, args ...any) bool {
-	if !c.trying && len(c.conflicts) < lang.MaxConflicts {
+	if !c.trying && c.left >= 0 && len(c.conflicts) < lang.MaxConflicts {
 		conflict := lang.Conflict{Field: lang.Path(c.field), Rule: rule, Detail: fmt.Sprintf(format, args...)}
 		if !slices.Contains(c.conflicts, conflict) {
 			c.conflicts = append(c.conflicts, conflict)
@@ -132,24 +141,28 @@ func (c *comparison) covers(r *node, w writer) bool {
 	})
 }
 
-// reads is covers that reports why not, once for each pair.
+// reads is covers that has a failure explained, once for each pair.
 func (c *comparison) reads(r *node, w writer) bool {
 	if ok := c.covers(r, w); ok || c.trying {
 		return ok
 	}
-	q := question{reader: r, writer: w.key()}
-	if c.reported[q] || c.depth == maxComparisonDepth || !c.spend(visitCost) {
-		return false
+	if q := (question{reader: r, writer: w.key()}); !c.reported[q] && c.spend(2*visitCost+lookupCost*len(c.field)) {
+		c.reported[q] = true
+		c.failures = append(c.failures, failure{r, w, slices.Clone(c.field)})
 	}
-	c.reported[q] = true
-	c.depth++
-	if w.undecided() != nil {
-		c.eachBranch(r, w)
-	} else {
-		c.keywords(r, w)
-	}
-	c.depth--
 	return false
+}
+
+// explainFailures goes from the top down, so that recursion cannot keep it from the nearest cause.
+func (c *comparison) explainFailures() {
+	for i := 0; i < len(c.failures) && c.left >= 0 && len(c.conflicts) < lang.MaxConflicts; i++ {
+		f := c.failures[i]
+		if c.field = f.field; f.writer.undecided() != nil {
+			c.eachBranch(f.reader, f.writer)
+		} else {
+			c.keywords(f.reader, f.writer)
+		}
+	}
 }
 
 func (c *comparison) eachBranch(r *node, w writer) bool {

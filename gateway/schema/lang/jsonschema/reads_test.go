@@ -73,7 +73,7 @@ func TestReadsNamesTheFieldAndConfluentsRule(t *testing.T) {
 		{"'contains':I", draft2019 + "'contains':I,'minContains':2", "MIN_CONTAINS_INCREASED", ""},
 		{"'oneOf':[I,S]", "'oneOf':[{'type':'null'},S,{'type':'integer'}]", "", "SUM_TYPE_NARROWED"},
 		{"'oneOf':[{'minimum':1},{'maximum':2}]", "'anyOf':[{'minimum':1},{'maximum':2}]", "", "COMBINED_TYPE_CHANGED"},
-		{"'allOf':[N]", "'allOf':[N,{'minimum':0}]", "MINIMUM_ADDED, PRODUCT_TYPE_EXTENDED", ""},
+		{"'allOf':[N]", "'allOf':[N,{'minimum':0}]", "PRODUCT_TYPE_EXTENDED, MINIMUM_ADDED", ""},
 		{f(nullable, "{'type':'integer'}"), f(nullable, "{'type':'number'}"), "", "COMBINED_TYPE_SUBSCHEMAS_CHANGED, TYPE_NARROWED zip"},
 		{"'not':N", "'not':I", "", "NOT_TYPE_EXTENDED"},
 		{f(conditions, "a", "{'type':'integer'}"), f(conditions, "a", "{'type':'number'}"), "", "TYPE_NARROWED b"},
