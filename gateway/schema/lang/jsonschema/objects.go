@@ -146,10 +146,16 @@ func (c *comparison) otherProperties(r *node, w writer) bool {
 	if c.coversOthers(r.additional, w, r) {
 		return ok
 	}
-	theirs := c.writerOf(c.pick(w, func(p *node) *node { return p.additional })...)
+	if slices.ContainsFunc(w.parts, func(p *node) bool { return !c.coversPatterned(r.additional, p, r) }) {
+		c.refuse("PATTERN_PROPERTY_REMOVED", "the writer has patternProperties that the reader lacks, and does not allow as other properties")
+	}
+	others := c.pick(w, func(p *node) *node { return p.additional })
+	theirs := c.writerOf(others...)
 	switch {
+	case slices.ContainsFunc(others, func(n *node) bool { return c.covers(r.additional, c.writerOf(n)) }):
+		return false // the patterns are the only cause
 	case c.covers(r.additional, theirs):
-		return c.refuse("PATTERN_PROPERTY_REMOVED", "the writer has patternProperties that the reader lacks, and does not allow as other properties")
+		return c.refuse("ADDITIONAL_PROPERTIES_NARROWED", "no one additionalProperties of the writer's is within the reader's")
 	case r.additional.types == 0:
 		return c.refuse("ADDITIONAL_PROPERTIES_REMOVED", "the writer allows other properties, and the reader does not")
 	case !slices.ContainsFunc(theirs.parts, isNotTrue):
@@ -171,9 +177,13 @@ func (c *comparison) patternedBy(n *node, p *pattern) (schemas []*node) {
 // coversOthers says whether r takes each property that the writer does not name, apart from those that match a pattern of except.
 func (c *comparison) coversOthers(r *node, w writer, except *node) bool {
 	return c.covers(r, c.writerOf()) || slices.ContainsFunc(w.parts, func(p *node) bool {
-		return p.additional != nil && c.covers(r, c.writerOf(p.additional)) && !slices.ContainsFunc(p.patterned, func(entry patterned) bool {
-			return c.patternedBy(except, entry.pattern) == nil && !c.covers(r, c.writerOf(entry.schema))
-		})
+		return p.additional != nil && c.covers(r, c.writerOf(p.additional)) && c.coversPatterned(r, p, except)
+	})
+}
+
+func (c *comparison) coversPatterned(r, part, except *node) bool {
+	return !slices.ContainsFunc(part.patterned, func(entry patterned) bool {
+		return c.left < 0 || c.patternedBy(except, entry.pattern) == nil && !c.covers(r, c.writerOf(entry.schema))
 	})
 }
 

@@ -109,6 +109,14 @@ func TestWhatRestedOnAFalseAssumptionIsForgotten(t *testing.T) {
 	}
 }
 
+func TestACauseIsNotHiddenByTheRecursionThatItBreaks(t *testing.T) {
+	others := "'additionalProperties':{'$ref':'#','patternProperties':{'a':{'anyOf':[true,true],'type':'null'},'b':{'$ref':'#'}}}"
+	patterns := ",'patternProperties':{'a':{'properties':{'a':{'$ref':'#'},'b':true}},'c':{'$ref':'#'}}"
+	if got := rules(parsed(t, "{"+draft2020+others+"}").Reads(parsed(t, "{"+draft2020+others+patterns+"}"))); !strings.HasPrefix(got, "PATTERN_PROPERTY_REMOVED") {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestReadsIsBounded(t *testing.T) {
 	rung := "{'properties':{'a':NEXT,'b':NEXT}}"
 	narrow, wide := parsed(t, ladder(80, rung, "{'type':'integer'}")), parsed(t, ladder(80, rung, "{'type':'number'}"))
@@ -126,12 +134,6 @@ func TestReadsIsBounded(t *testing.T) {
 	}
 	if got := events(301, "number").Reads(events(300, "integer")); got != nil {
 		t.Errorf("a union of 300, each changed: %v", got)
-	}
-
-	others := "'additionalProperties':{'$ref':'#','patternProperties':{'a':{'anyOf':[true,true],'type':'null'},'b':{'$ref':'#'}}}"
-	patterns := ",'patternProperties':{'a':{'properties':{'a':{'$ref':'#'},'b':true}},'c':{'$ref':'#'}}"
-	if got := rules(parsed(t, "{"+draft2020+others+"}").Reads(parsed(t, "{"+draft2020+others+patterns+"}"))); got == lang.TooComplex {
-		t.Errorf("recursion by several ways: %s", got)
 	}
 
 	choices := joined(40, func(i int) string { return fmt.Sprintf("{'anyOf':[{'required':['a%d']},{'required':['b%d']}]}", i, i) })
