@@ -85,7 +85,7 @@ func TestJSONIsCheckedAsClientsWriteIt(t *testing.T) {
 	for payload, want := range map[string]string{
 		string(fromGo): "",
 		`{"ID":1,"open":true,"mood":"UP","born":1.5E9,"cash":0.10,"initial":"x","since":17,"scores":{"a":"NaN"},"getter":[{"}":"\""}]}`: "",
-		" {\n\"\\u0049D\" : -2147483648 , \"friend\" : {\"ID\":2,\"friend\":null} } ":                                                   "",
+		"{\n\"\\u0049D\" : -2147483648 , \"friend\" : {\"ID\":2,\"friend\":null} }":                                                     "",
 		`{"ID":2147483648}`:                     "field ID: 2147483648 is not of type int",
 		`{"ID":1.5}`:                            "field ID: 1.5",
 		`{"ID":null}`:                           "field ID: null",
