@@ -31,6 +31,7 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/compact"
+	"sluice/gateway/conform"
 	"sluice/gateway/convert"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/quota"
@@ -107,6 +108,7 @@ type Gateway struct {
 	tables    knownTables
 	memory    *topic.Memory
 	converter *convert.Converter
+	checker   *conform.Checker
 	compactor *compact.Compactor
 	extend    atomic.Pointer[Extender]
 
@@ -141,7 +143,7 @@ func Start(ctx context.Context, cfg Config) (_ *Gateway, err error) {
 		cfg: cfg, due: newSchedule(), reapNow: make(chan struct{}, 1), purgeNow: make(chan struct{}, 1), closing: make(chan struct{}),
 		logs: map[id.Log]*held{}, seats: map[id.Log]*seat{}, tables: knownTables{bySlot: map[id.Slot]knownTable{}},
 		sizes:  sizes{bytes: map[id.Topic]map[int32]int64{}},
-		memory: topic.NewMemory(cfg.CacheBytes / 4), converter: convert.New(convert.Config{CacheBytes: cfg.CacheBytes / 4, Metrics: cfg.Metrics}),
+		memory: topic.NewMemory(cfg.CacheBytes / 4),
 	}
 	g.compactor = compact.New(compact.Config{MemoryBytes: min(cfg.CacheBytes/4, maxCompactionBytes), Metrics: cfg.Metrics})
 	g.env = &managedlog.Env{
@@ -183,6 +185,8 @@ func Start(ctx context.Context, cfg Config) (_ *Gateway, err error) {
 		return nil, err
 	}
 	undo = append(undo, g.schemas.Close)
+	g.checker = conform.New(g.schemas, cfg.Metrics)
+	g.converter = convert.New(convert.Config{CacheBytes: cfg.CacheBytes / 4, Metrics: cfg.Metrics, Topics: g.catalog.ByID, Schemas: g.schemas})
 	g.bookies.awaitDials(ctx)
 	if g.repair, err = g.openRepair(ctx); err != nil {
 		return nil, err
@@ -279,6 +283,9 @@ func (g *Gateway) Quotas() *quota.Quotas { return g.quotas }
 
 // Schemas is every namespace's schemas.
 func (g *Gateway) Schemas() *schema.Store { return g.schemas }
+
+// Checker holds producers' batches to their topics' schemas.
+func (g *Gateway) Checker() *conform.Checker { return g.checker }
 
 // Converter shows each protocol's readers the batches of the others.
 func (g *Gateway) Converter() *convert.Converter { return g.converter }

@@ -41,7 +41,7 @@ func (s *session) createTopics(ctx context.Context, req *kmsg.CreateTopicsReques
 			out.TopicID, out.ConfigErrorCode = created[i].ID, kerr.TopicAuthorizationFailed.Code
 		default:
 			out.TopicID, out.NumPartitions, out.ReplicationFactor = created[i].ID, created[i].Partitions, 1
-			for _, c := range defaults.topicConfigs(&created[i].Overrides) {
+			for _, c := range defaults.describedConfigs(&created[i].Overrides) {
 				out.Configs = append(out.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.name, Value: &c.value, Source: int8(c.source)})
 			}
 		}

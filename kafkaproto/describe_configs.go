@@ -77,7 +77,7 @@ func (s *session) configsOf(ctx context.Context, topics *finder, r configResourc
 		if err != nil {
 			return nil, err
 		}
-		return s.defaults().topicConfigs(&t.Overrides), nil
+		return s.defaults().describedConfigs(&t.Overrides), nil
 	case kmsg.ConfigResourceTypeGroupConfig:
 		return s.describeGroupConfigs(r.name)
 	case kmsg.ConfigResourceTypeBroker:

@@ -14,6 +14,7 @@ import (
 
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
+	"sluice/gateway/conform"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/quota"
 	"sluice/gateway/record"
@@ -37,6 +38,7 @@ type produceCall struct {
 	deadline time.Time
 	resp     *kmsg.ProduceResponse // laid out by the reader, filled in by the responder
 	parts    []producePart         // in the order of resp
+	faults   int                   // records that schemas have refused
 
 	memory    *budget.Reservation
 	halfFreed atomic.Bool
@@ -134,7 +136,7 @@ func (s *session) startProduce(r *request) {
 				continue
 			}
 			if part.await(ctx, noEpoch) {
-				part.err = call.append(ctx, part, p.Records, req.Version)
+				part.err = call.append(ctx, s.server.gateway.Checker(), part, p.Records, req.Version)
 				s.charge(s.useOf(quota.In, part.topic, p.Partition), quota.Amount{Bytes: int64(len(p.Records)), Messages: int64(part.records)})
 			}
 			s.order.note(call, part, s.socket.listened)
@@ -191,7 +193,7 @@ func checkProduce(req *kmsg.ProduceRequest) error {
 }
 
 // append checks a batch and gives it to its log. After an error, no outcome is awaited.
-func (c *produceCall) append(ctx context.Context, part *producePart, payload []byte, version int16) error {
+func (c *produceCall) append(ctx context.Context, checker *conform.Checker, part *producePart, payload []byte, version int16) error {
 	if version < 7 && record.IsZstd(payload) {
 		return refuse(kerr.UnsupportedCompressionType, "zstd needs Produce version 7 or later")
 	}
@@ -200,6 +202,11 @@ func (c *produceCall) append(ctx context.Context, part *producePart, payload []b
 		return err
 	}
 	batch.Txn, part.records = part.txn, batch.Count
+	if part.topic.Policy.Schemas.Validate {
+		if err := c.checkSchema(ctx, checker, part, batch); err != nil {
+			return err
+		}
+	}
 	done := func(appended managedlog.Appended, err error) {
 		part.appended, part.failure = appended, err
 		part.settled.Store(true)
@@ -283,7 +290,7 @@ func (p *producePart) result(out *kmsg.ProduceResponseTopicPartition) (err error
 	out.Partition, out.BaseOffset = p.lane.partition, -1
 	switch {
 	case p.err != nil:
-		err = p.err
+		err, out.ErrorRecords = p.err, recordErrors(p.err)
 	case !p.settled.Load():
 		err = errNotConfirmed
 	case p.failure != nil:

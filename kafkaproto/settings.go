@@ -79,8 +79,8 @@ const (
 	longest = "9223372036854775807"
 )
 
-// settings is every topic config of Kafka 4, and is never modified. A test holds
-// docs/kafka.md to it.
+// settings is every topic config of Kafka 4, with those for schemas, and is never modified.
+// A test holds docs/kafka.md to it.
 var settings = []setting{
 	{
 		name: "retention.ms", kind: kmsg.ConfigTypeLong, least: -1, most: math.MaxInt64, broker: "log.retention.ms",
@@ -172,6 +172,18 @@ var settings = []setting{
 		name: "local.retention.bytes", kind: kmsg.ConfigTypeLong, least: -2, most: math.MaxInt64, broker: "log.local.retention.bytes",
 		doc:  "How much of each partition stays on the bookies; -1 and -2 set no limit.",
 		view: whole(func(p *metadata.Policies) **int64 { return &p.LocalRetentionBytes }, localRetentionBytes),
+	},
+	{
+		name: schemaValidation, kind: kmsg.ConfigTypeBoolean, internal: true, view: validationView(schemaValidation),
+		doc: "Refuses records that do not match the topic's schema. Described only if it is set or on.",
+	},
+	{
+		name: confluentValidation, kind: kmsg.ConfigTypeBoolean, internal: true, view: validationView(confluentValidation),
+		doc: "Another name for the above. Described only if it is set.",
+	},
+	{
+		name: "sluice.schema.prefix", kind: kmsg.ConfigTypeBoolean, internal: true, view: prefixView(),
+		doc: "Adds Confluent's prefix to Pulsar's messages, and strips it for Pulsar's consumers. Described only if it is set or on.",
 	},
 
 	fixed("remote.log.delete.on.disable", kmsg.ConfigTypeBoolean, "false", "", "Turning offload off never deletes records; DeleteRecords does."),

@@ -66,6 +66,9 @@ func (s *session) createProducer(cmd *wire.Producer) {
 	p := &producer{session: s, id: cmd.ProducerID, topic: cmd.Topic, request: cmd.RequestID}
 	cfg, err := p.configure(cmd)
 	if err == nil {
+		err = s.takeOwed(cmd)
+	}
+	if err == nil {
 		err = enrol(s, s.producers, p.id, p, maxHandles)
 	}
 	if err != nil {

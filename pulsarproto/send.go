@@ -90,7 +90,8 @@ func (w *send) append(cmd *wire.Send, payload []byte) error {
 		payload = record.SealPulsar(nil, payload)
 	}
 	p := w.producer
-	policy := &p.place.Topic().Policy
+	topic := p.place.Topic()
+	policy := &topic.Policy
 	limits := record.Limits{MaxBytes: min(policy.MaxMessageBytes, p.session.server.maxMessageBytes)}
 	batch, err := record.ParsePulsar(payload, limits, policy.Deduplicate)
 	p.charge(len(payload), batch.Count)
@@ -100,10 +101,15 @@ func (w *send) append(cmd *wire.Send, payload []byte) error {
 		return err
 	case batch.Txn != id.Txn{} && batch.Txn != of:
 		return refuse(wire.NotAllowedError, "the command and its message name different transactions")
-	case of != id.Txn{} && p.place.Topic().Name.Volatile:
+	case of != id.Txn{} && topic.Name.Volatile:
 		return errVolatileTxn
 	case cmd.NumMessages.Set && cmd.NumMessages.Value != batch.Count:
 		return refuse(wire.NotAllowedError, "the command counts %d messages and its batch has %d", cmd.NumMessages.Value, batch.Count)
+	}
+	if policy.Schemas.Validate || policy.Schemas.Prefix {
+		if batch, err = p.applySchema(topic, batch); err != nil {
+			return err
+		}
 	}
 	batch.Txn = of
 	return w.store(batch)
@@ -210,6 +216,8 @@ func (p *producer) answer(w *send) {
 		s.out.put(refusal)
 	case code != wire.NotAllowedError && code != wire.TopicTerminatedError:
 		// Not the message's fault, and it may be stored. The close has it sent again.
+		p.end()
+	case p.owe(w.err):
 		p.end()
 	case s.client.isGo():
 		// On either code Go stops listening to the producer, for good. Closed

@@ -72,6 +72,7 @@ type session struct {
 	producers map[uint64]*producer
 	consumers map[uint64]*consumer
 	watchers  map[uint64]context.CancelFunc
+	owed      owed
 	ponged    chan struct{} // closed by the next pong, if a probe waits for one
 }
 

@@ -13,14 +13,15 @@ import (
 // entryBytes is about what an entry costs beside its buffer's bytes.
 const entryBytes = 256
 
-// key names a conversion. A confirmed batch changes only by losing records, and
-// topic ids are never reused, so nothing needs to be invalidated.
+// key names a conversion. A confirmed batch changes only by losing records, topic ids are
+// never reused, and other schemas are another edition, so nothing needs to be invalidated.
 type key struct {
 	log  id.Log
 	base id.Offset
 	held int32 // records
 	// pulsarLimit is that of a PulsarView, or 0 for Kafka.
 	pulsarLimit int
+	edition     edition
 }
 
 // entry is a conversion that is kept or, while it has no buffer, under way.

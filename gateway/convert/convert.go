@@ -9,10 +9,11 @@
 // Invariants:
 //  1. A reader of the protocol that wrote a batch gets the stored bytes, uncopied.
 //  2. A record keeps its offset, and converts to the same bytes on any gateway for
-//     as long as the log holds all of it.
+//     as long as the log holds all of it, and its topic's prefix policy and schemas stay.
 //  3. A record that cannot be converted becomes a marked placeholder. Only a
 //     failure that may pass, or a format from a newer version, is an error.
 //  4. Nothing is allocated for each record.
+//  5. A conversion that a later view of the schemas could change is neither sent nor kept.
 package convert
 
 import (
@@ -20,7 +21,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"sluice/gateway/catalog"
 	"sluice/gateway/record"
+	"sluice/gateway/schema"
+	"sluice/internal/id"
 )
 
 // DefaultCacheBytes is the size of the cache if none is given.
@@ -31,10 +35,14 @@ type Config struct {
 	// CacheBytes bounds the converted batches that are kept for other readers.
 	CacheBytes int64
 	Metrics    prometheus.Registerer
+	// Topics and Schemas, given together, serve the prefix policy.
+	Topics  func(id.Topic) *catalog.Topic
+	Schemas *schema.Store
 }
 
 // Converter converts for all the logs of a node. It starts no goroutine.
 type Converter struct {
+	cfg   Config
 	cache cache
 	// joining has a place for each chunked message being put together.
 	joining chan struct{}
@@ -52,7 +60,7 @@ func New(cfg Config) *Converter {
 		Name: "sluice_convert_batches_total", Help: "Batches converted, by the protocol of their readers.",
 	}, []string{"to"}))
 	c := &Converter{
-		joining: make(chan struct{}, maxJoining),
+		cfg: cfg, joining: make(chan struct{}, maxJoining),
 		toKafka: converted.WithLabelValues("kafka"), toPulsar: converted.WithLabelValues("pulsar"),
 		placeholders: register(cfg.Metrics, prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "sluice_convert_placeholders_total", Help: "Records that were converted to placeholders.",

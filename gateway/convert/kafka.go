@@ -1,7 +1,9 @@
 package convert
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"sluice/gateway/record"
 	"sluice/internal/buffers"
@@ -58,6 +60,7 @@ func (c *Converter) Kafka(ctx context.Context, read KafkaRead) (out KafkaBatches
 	var (
 		m       record.PulsarMessage
 		skipped int // early chunks and aborted batches
+		now     = time.Now()
 	)
 	for _, b := range read.Batches {
 		if b.Format == record.Kafka {
@@ -77,8 +80,8 @@ func (c *Converter) Kafka(ctx context.Context, read KafkaRead) (out KafkaBatches
 		if !fits(leastBytes(&m)) {
 			break
 		}
-		converted, err := c.cache.get(ctx, key{log: read.ID, base: b.Base, held: record.Held(b)}, func() (*buffers.Buffer, error) {
-			return c.convertForKafka(ctx, read.Log, b)
+		converted, err := c.cached(ctx, key{log: read.ID, base: b.Base, held: record.Held(b)}, now, func(t *translator) (*buffers.Buffer, error) {
+			return c.convertForKafka(ctx, read.Log, b, t)
 		})
 		if err != nil {
 			if len(out.List) > 0 {
@@ -125,19 +128,24 @@ func leastBytes(m *record.PulsarMessage) int {
 	return int(max(m.UncompressedSize, int64(m.ChunkedBytes)) / 4)
 }
 
-func (c *Converter) convertForKafka(ctx context.Context, log Log, b record.Batch) (converted *buffers.Buffer, err error) {
+func (c *Converter) convertForKafka(ctx context.Context, log Log, b record.Batch, t *translator) (converted *buffers.Buffer, err error) {
 	// The log forgets the epochs within ledgers that it merges or archives.
 	epoch := max(b.Epoch, log.EpochAt(b.Base))
-	err = c.Records(ctx, log, b, func(r *record.Reader) { converted = c.encodeKafka(r, &b.Header, epoch) })
-	return converted, err
+	unread := c.Records(ctx, log, b, func(r *record.Reader) { converted, err = c.encodeKafka(r, &b.Header, epoch, t) })
+	return converted, cmp.Or(unread, err)
 }
 
-func (c *Converter) encodeKafka(r *record.Reader, h *record.Header, epoch id.Epoch) *buffers.Buffer {
+func (c *Converter) encodeKafka(r *record.Reader, h *record.Header, epoch id.Epoch, t *translator) (*buffers.Buffer, error) {
 	builder := record.NewKafkaBuilder(h.Base, r.Bytes()+int(h.Count)*kafkaGrowth)
 	for r.Next() {
-		builder.Add(&r.Record)
+		prefix, err := t.prefix(&r.Record)
+		if err != nil {
+			builder.Finish(h.End(), epoch).Release()
+			return nil, err
+		}
+		builder.AddPrefixed(&r.Record, prefix)
 		c.countPlaceholder(&r.Record)
 	}
 	c.toKafka.Inc()
-	return builder.Finish(h.End(), epoch)
+	return builder.Finish(h.End(), epoch), nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -105,7 +106,7 @@ func TestNewerFormatIsAnErrorOnlyOnceItIsReached(t *testing.T) {
 		t.Errorf("got %s", show(got))
 	}
 	_, errKafka := c.Kafka(t.Context(), log.read(1))
-	_, _, errPulsar := c.Pulsar().Split(log.read(1).ID, newer, nil)
+	_, _, errPulsar := c.Pulsar().Split(log.read(1).ID, newer, time.Now(), nil)
 	for _, err := range []error{errKafka, errPulsar} {
 		if err == nil || !strings.Contains(err.Error(), "format 9") {
 			t.Errorf("got %v", err)

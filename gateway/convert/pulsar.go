@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"sluice/gateway/record"
 	"sluice/internal/buffers"
@@ -44,14 +45,15 @@ func (v PulsarView) Limit(maxMessageBytes int) PulsarView {
 
 // Split appends a batch's messages to dst. A Pulsar batch is one message, which
 // shares its payload. Each record of any other is a message in the returned
-// buffer, which the caller must release.
-func (v PulsarView) Split(log id.Log, b record.Batch, dst []record.Message) ([]record.Message, *buffers.Buffer, error) {
+// buffer, which the caller must release. read is when the log gave the batch.
+func (v PulsarView) Split(log id.Log, b record.Batch, read time.Time, dst []record.Message) ([]record.Message, *buffers.Buffer, error) {
 	if b.Format == record.Pulsar {
 		return append(dst, native(&b)), nil, nil
 	}
 	// Whoever else is converting this batch only computes, so the wait is short.
-	out, err := v.converter.cache.get(context.Background(), key{log, b.Base, record.Held(b), v.limit}, func() (*buffers.Buffer, error) {
-		return v.convert(b)
+	k := key{log: log, base: b.Base, held: record.Held(b), pulsarLimit: v.limit}
+	out, err := v.converter.cached(context.Background(), k, read, func(t *translator) (*buffers.Buffer, error) {
+		return v.convert(b, t)
 	})
 	if err != nil {
 		return dst, nil, err
@@ -80,7 +82,7 @@ func native(b *record.Batch) record.Message {
 	return message
 }
 
-func (v PulsarView) convert(b record.Batch) (*buffers.Buffer, error) {
+func (v PulsarView) convert(b record.Batch, t *translator) (*buffers.Buffer, error) {
 	r, err := record.Read(b)
 	if err != nil {
 		return nil, err
@@ -89,7 +91,14 @@ func (v PulsarView) convert(b record.Batch) (*buffers.Buffer, error) {
 	const lastReservation = 512 // the bound on the last message is above its size
 	out := buffers.Get(r.Bytes() + int(record.Held(b))*pulsarGrowth + lastReservation)
 	out.B = out.B[:0]
+	if b.Format != record.Kafka {
+		t = nil // Pulsar's own messages keep their bytes
+	}
 	for r.Next() {
+		if err := t.strip(&r.Record); err != nil {
+			out.Release()
+			return nil, err
+		}
 		start, hash := len(out.B), r.Record.PulsarHash()
 		if b.Format == record.Thinned && r.Record.Placeholder == "" {
 			out = out.Grow(messageAt + r.MaxSurvivorBytes())

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -16,7 +17,7 @@ import (
 
 func split(t *testing.T, v PulsarView, b record.Batch) []record.Message {
 	t.Helper()
-	messages, buffer, err := v.Split(id.Log{}, b, nil)
+	messages, buffer, err := v.Split(id.Log{}, b, time.Now(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -99,7 +100,7 @@ func TestPulsarBatchIsOneMessageAndCostsNothing(t *testing.T) {
 	log.pulsar(pulsarOf("v").With(proto{}.Text(6, "/wA=").Int(17, 1).Pair(4, "a", "b")))
 	dst := make([]record.Message, 0, 1)
 	for _, b := range log.batches {
-		if allocs := testing.AllocsPerRun(10, func() { _, _, _ = view.Split(id.Log{}, b, dst) }); allocs > 0 {
+		if allocs := testing.AllocsPerRun(10, func() { _, _, _ = view.Split(id.Log{}, b, time.Now(), dst) }); allocs > 0 {
 			t.Errorf("offset %d: %v allocations", b.Base, allocs)
 		}
 	}
@@ -136,7 +137,7 @@ func TestConvertingForPulsarAllocatesNothingForEachRecord(t *testing.T) {
 		b, view := (&memoryLog{t: t}).kafka(codec, records...), New(Config{CacheBytes: 1}).Pulsar()
 		dst := make([]record.Message, 0, n)
 		allocs := testing.AllocsPerRun(20, func() {
-			got, buffer, err := view.Split(id.Log{}, b, dst)
+			got, buffer, err := view.Split(id.Log{}, b, time.Now(), dst)
 			if err != nil || len(got) != n {
 				t.Fatal(len(got), err)
 			}

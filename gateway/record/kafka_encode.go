@@ -24,7 +24,14 @@ func NewKafkaBuilder(base id.Offset, size int) KafkaBuilder {
 }
 
 // Add appends a record, whose offset must be above that of the one before.
-func (b *KafkaBuilder) Add(r *Record) {
+func (b *KafkaBuilder) Add(r *Record) { b.AddPrefixed(r, nil) }
+
+// AddPrefixed is Add with bytes put before the record's value. A null has none.
+func (b *KafkaBuilder) AddPrefixed(r *Record, prefix []byte) {
+	valueLen := int64(len(prefix) + len(r.Value))
+	if r.Value == nil {
+		valueLen, prefix = -1, nil
+	}
 	if b.count == 0 {
 		b.firstTimestamp = r.Timestamp
 	}
@@ -35,7 +42,8 @@ func (b *KafkaBuilder) Add(r *Record) {
 	b.maxTimestamp = max(b.maxTimestamp, r.Timestamp)
 	timestampDelta, offsetDelta, headers := r.Timestamp-b.firstTimestamp, int64(r.Offset-b.base), r.marked()
 
-	length := 1 + varintLen(timestampDelta) + varintLen(offsetDelta) + nullableLen(r.Key) + nullableLen(r.Value) + varintLen(int64(len(headers)))
+	length := 1 + varintLen(timestampDelta) + varintLen(offsetDelta) + nullableLen(r.Key) +
+		varintLen(valueLen) + len(prefix) + len(r.Value) + varintLen(int64(len(headers)))
 	for _, h := range headers {
 		length += nullableLen(h.Name) + nullableLen(h.Value)
 	}
@@ -43,7 +51,7 @@ func (b *KafkaBuilder) Add(r *Record) {
 
 	dst := append(binary.AppendVarint(b.out.B, int64(length)), 0)
 	dst = binary.AppendVarint(binary.AppendVarint(dst, timestampDelta), offsetDelta)
-	dst = appendNullable(appendNullable(dst, r.Key), r.Value)
+	dst = append(append(binary.AppendVarint(appendNullable(dst, r.Key), valueLen), prefix...), r.Value...)
 	dst = binary.AppendVarint(dst, int64(len(headers)))
 	for _, h := range headers {
 		dst = append(binary.AppendVarint(dst, int64(len(h.Name))), h.Name...)

@@ -20,12 +20,12 @@ const (
 
 // MaxPulsarBytes is the most that AppendPulsar can append for r.
 func (r *Record) MaxPulsarBytes() int {
-	const fixed, eachProperty = 160, 48 // tags, lengths, numbers, prefixes and a placeholder's mark
+	const fixed, eachProperty = 168, 48 // tags, lengths, numbers, prefixes and a placeholder's mark
 	text := len(r.Key)
 	for _, p := range r.Properties {
 		text += len(p.Name) + len(p.Value)
 	}
-	return fixed + eachProperty*len(r.Properties) + text + text/3 + len(r.Value)
+	return fixed + eachProperty*len(r.Properties) + text + text/3 + len(r.SchemaVersion) + len(r.Value)
 }
 
 // AppendPulsar appends r as one uncompressed message, with its checksum header.
@@ -36,6 +36,9 @@ func AppendPulsar(dst []byte, r *Record, publishTime int64) []byte {
 	dst = append(beginBytesField(dst, metaProducerName, len(convertedProducer)), convertedProducer...)
 	dst = appendVarintField(dst, metaSequenceID, uint64(r.Offset))
 	dst = appendVarintField(dst, metaPublishTime, uint64(publishTime))
+	if len(r.SchemaVersion) > 0 {
+		dst = appendBytesField(dst, metaSchemaVersion, r.SchemaVersion)
+	}
 	if len(r.Value) > 0 {
 		dst = appendDescription(dst, r, description{metaProperties, metaKey, metaKeyBase64, metaEventTime})
 		putSize(dst, start+pulsarSizeAt)

@@ -230,6 +230,9 @@ func (r *Reader) nextBatched() bool {
 func (r *Reader) setSingle(s *single) {
 	out := &r.Record
 	out.Timestamp, out.SchemaVersion = r.pulsar.timestamp(s.eventTime), r.pulsar.SchemaVersion
+	if out.SchemaVersion == nil {
+		out.SchemaVersion = []byte{}
+	}
 	if !s.nullValue {
 		out.Value = s.value
 	}

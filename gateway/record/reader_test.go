@@ -108,6 +108,7 @@ func TestPulsarCodecLosesOnlyWhatItSays(t *testing.T) {
 	}
 	for seed := range uint64(200) {
 		for _, want := range randomRecords(rand.New(rand.NewPCG(seed, 1))) {
+			want.SchemaVersion = []byte("version!")[:seed%2*8]
 			r := cloneRecord(want)
 			bound := r.MaxPulsarBytes()
 			payload := AppendPulsar(nil, &r, published)

@@ -11,7 +11,8 @@ type Record struct {
 	LogTimed  bool
 	// Key and Value are nil for null, which is not the same as empty.
 	Key, Value []byte
-	// SchemaVersion is what a Pulsar message says of its value's schema. It is empty if nothing.
+	// SchemaVersion is what a Pulsar message says of its value's schema. It is empty
+	// if the message says nothing, and nil in a Kafka record or a placeholder.
 	SchemaVersion []byte
 	// Properties are in order, and a name may be repeated.
 	Properties []Property
@@ -42,7 +43,7 @@ const (
 const maxProperties = 1 << 16
 
 // Withhold makes r a placeholder, which keeps all but its value.
-func (r *Record) Withhold(why Reason) { r.Value, r.Placeholder = []byte{}, why }
+func (r *Record) Withhold(why Reason) { r.Value, r.SchemaVersion, r.Placeholder = []byte{}, nil, why }
 
 func (r *Record) addProperty(p Property) {
 	if len(r.Properties) == maxProperties {

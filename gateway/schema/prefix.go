@@ -38,6 +38,9 @@ func AppendStamp(dst []byte, version int32) []byte {
 	return binary.BigEndian.AppendUint64(dst, uint64(version)-1)
 }
 
+// SeemsPrefixed reports whether data begins as a prefix would.
+func SeemsPrefixed(data []byte) bool { return prefixID(data) != 0 }
+
 // prefixID is the id that data begins with, or 0.
 func prefixID(data []byte) ID {
 	if len(data) < prefixBytes || data[0] != 0 {

@@ -41,7 +41,7 @@ const (
 	ByPrefix
 )
 
-// Resolved is what a record's value or key is. Nothing has checked that Payload matches.
+// Resolved is what a record's value or key is. Payload may not match it.
 type Resolved struct {
 	Naming Naming
 	ID     ID
@@ -120,16 +120,33 @@ func (r *Resolver) Subject() Subject { return r.subject }
 
 // Resolve tells what data is: a record's Value with its SchemaVersion, or its Key with
 // nil. A null has no schema, and is the caller's to pass over.
+//
+// An empty stamp that is not nil is a Pulsar message's that names no version. What looks
+// like a prefix in it is one, unless it fits the latest version only as a bare payload.
 func (r *Resolver) Resolve(data, stamp []byte) (Resolved, error) {
-	t := tag{ByPrefix, int64(prefixID(data))}
+	prefix := prefixID(data)
 	switch {
 	case len(stamp) == pulsarVersionBytes:
-		t = tag{ByStamp, int64(binary.BigEndian.Uint64(stamp))}
+		return r.resolve(tag{ByStamp, int64(binary.BigEndian.Uint64(stamp))}, data)
 	case len(stamp) > 0:
-		t = tag{ByStamp, -1}
-	case t.number == 0:
-		t = tag{}
+		return r.resolve(tag{ByStamp, -1}, data)
+	case prefix == 0:
+		return r.resolve(tag{}, data)
 	}
+	found, err := r.resolve(tag{ByPrefix, int64(prefix)}, data)
+	if stamp == nil || errors.Is(err, ErrUnsure) || err == nil && found.matches() {
+		return found, err
+	}
+	// Go's client names no version outside a batch, and a bare payload may begin as a prefix does.
+	if bare, err := r.resolve(tag{}, data); err == nil && bare.matches() {
+		return bare, nil
+	}
+	return found, err
+}
+
+func (v *Resolved) matches() bool { return v.Schema.Check(v.Payload, v.Message) == nil }
+
+func (r *Resolver) resolve(t tag, data []byte) (Resolved, error) {
 	a := r.answer(t)
 	if a.err != nil {
 		return Resolved{}, a.err

@@ -41,8 +41,8 @@ type HashRange struct{ First, Last uint16 }
 
 // View cuts batches into the messages that a consumer's protocol sends.
 type View interface {
-	// Split appends to dst. The buffer, if any, holds the messages' data.
-	Split(log id.Log, b record.Batch, dst []record.Message) ([]record.Message, *buffers.Buffer, error)
+	// Split appends to dst. The buffer, if any, holds the messages' data. read is when the log gave b.
+	Split(log id.Log, b record.Batch, read time.Time, dst []record.Message) ([]record.Message, *buffers.Buffer, error)
 }
 
 // Sink is a consumer's way to its client. No method may block. Any may be called

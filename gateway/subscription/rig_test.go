@@ -97,7 +97,7 @@ func plain(n int) []message { return make([]message, n) }
 
 type view struct{}
 
-func (view) Split(_ id.Log, b record.Batch, dst []record.Message) ([]record.Message, *buffers.Buffer, error) {
+func (view) Split(_ id.Log, b record.Batch, _ time.Time, dst []record.Message) ([]record.Message, *buffers.Buffer, error) {
 	m := record.Message{
 		Offset: b.Base, Count: b.Count, Data: b.Payload,
 		Hash: uint16(b.Payload[0]) << 8, Chunks: uint64(b.Payload[1]), LastChunk: b.Payload[2] == 1,

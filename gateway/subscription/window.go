@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"sluice/gateway/managedlog"
 	"sluice/gateway/record"
@@ -48,8 +49,9 @@ func (set *Set) read(ctx context.Context, view View, from, horizon id.Offset, ma
 	w, _ := windows.Get().(*window)
 	w.from, w.to, w.horizon, w.batches = from, batches.End, horizon, batches // with no batch, the rest of the log is a gap
 	w.refs.Store(1)
+	now := time.Now()
 	for i := 0; i < len(batches.List) && w.bytes < maxWindowBytes; i++ {
-		messages, buffer, err := view.Split(set.cfg.ID, batches.List[i], w.messages)
+		messages, buffer, err := view.Split(set.cfg.ID, batches.List[i], now, w.messages)
 		if err != nil {
 			w.release()
 			return nil, err

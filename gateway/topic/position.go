@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"sluice/gateway/managedlog"
 	"sluice/gateway/record"
@@ -275,7 +276,7 @@ func (p *Partition) Read(ctx context.Context, offset id.Offset, view subscriptio
 		return Message{}, missing
 	}
 	_, err = p.visit(ctx, p.shown, offset, func(b record.Batch) {
-		messages, buffer, err := view.Split(p.id, b, nil)
+		messages, buffer, err := view.Split(p.id, b, time.Now(), nil)
 		defer buffer.Release()
 		missing = cmp.Or(err, missing)
 		for _, found := range messages {

@@ -108,7 +108,7 @@ func policies() []policy {
 		namespace: "maxMessageSize", topic: "maxMessageSize",
 		show: func(v view) any { return v.when(v.own.MaxMessageBytes != nil, v.inForce.MaxMessageBytes) },
 		set:  func(p *stored, data []byte) error { return setNumber(&p.MaxMessageBytes, data, 1) },
-	}}, slices.Concat(tierPolicies(), placementPolicies(), clientPolicies(), ratePolicies(), schemaPolicies())...)
+	}}, slices.Concat(tierPolicies(), placementPolicies(), clientPolicies(), ratePolicies(), schemaPolicies(), recordPolicies())...)
 }
 
 // setNumber stores one of Java's ints, in units that are scale times finer.

@@ -131,6 +131,8 @@ func testPolicies(t *testing.T, n *run) {
 		{"namespaces topics", "max-unacked-messages-per-consumer", "--maxNum 7", "7\n"},
 		{"namespaces topics", "max-unacked-messages-per-subscription", "--maxNum 8", "8\n"},
 		{"namespaces topics", "max-message-size", "-m 2K", "2048\n"},
+		{"namespaces topics", "schema-validation", "--enable", "true\n"},
+		{"namespaces topics", "schema-prefix", "--enable", "true\n"},
 	})
 	n.client(t, "", "namespaces get-retention --json "+namespace).prints("null")
 	n.client(t, "", "namespaces set-retention -t 90s -s 1G "+namespace).fails("whole number of minutes")

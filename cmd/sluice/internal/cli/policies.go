@@ -46,7 +46,7 @@ func policies() []policy {
 	}, {
 		name: "max-message-size", about: "the largest batch that a producer may send",
 		routes: [2]string{"maxMessageSize", "maxMessageSize"}, bind: bindMaxMessageSize,
-	}}, slices.Concat(tierPolicies(), placementPolicies(), clientPolicies(), schemaPolicies())...)
+	}}, slices.Concat(tierPolicies(), placementPolicies(), clientPolicies(), schemaPolicies(), recordPolicies())...)
 }
 
 // seconds is a flag for a duration that, as in pulsar-admin, may be a bare number of them.
