@@ -7,6 +7,7 @@ package avro
 
 import (
 	"fmt"
+	"sync"
 
 	library "github.com/twmb/avro"
 
@@ -16,7 +17,7 @@ import (
 // Schema is a parsed Avro schema.
 type Schema struct {
 	root                           *Type
-	codec                          *library.Schema
+	codec                          func() *library.Schema
 	canonical, normalized, inlined string
 }
 
@@ -33,7 +34,7 @@ func Parse(source lang.Source) (lang.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Schema{root: root}
+	s := &Schema{root: root, codec: sync.OnceValue(func() *library.Schema { return compile(root) })}
 	// This goes first, as it is the deepest.
 	if s.inlined, err = write(root, style{}, nil); err != nil {
 		return nil, err
@@ -46,35 +47,29 @@ func Parse(source lang.Source) (lang.Schema, error) {
 	if s.normalized, err = write(root, style{sorted: true}, imported); err != nil {
 		return nil, err
 	}
-	if s.codec, err = compile(root); err != nil {
-		return nil, err
-	}
 	for _, t := range p.named {
 		t.measure()
 	}
 	return s, nil
 }
 
-func compile(root *Type) (codec *library.Schema, err error) {
+func compile(root *Type) *library.Schema {
 	anyName := library.WithLaxNames(func(string) error { return nil })
 	for _, s := range []style{{bare: true, plainDefaults: true}, {bare: true}} {
-		var text string
-		if text, err = write(root, s, nil); err != nil {
-			return nil, err
-		}
-		if codec, err = library.Parse(text, anyName); err == nil {
-			break
+		text, _ := write(root, s, nil) // it has been written in full
+		if codec, err := library.Parse(text, anyName); err == nil {
+			return codec
 		}
 	}
-	return codec, err
+	return nil
 }
 
 // Root is the schema as a graph, with every name resolved. It has cycles if the schema is recursive. Do not change it.
 func (s *Schema) Root() *Type { return s.root }
 
-// Codec encodes and decodes Go values. It knows no docs, aliases or properties, and no default that has a record
-// or a map's entry in it. If some default does not fit its type it knows none.
-func (s *Schema) Codec() *library.Schema { return s.codec }
+// Codec encodes and decodes Go values. It is made on the first call, and is nil if the library refuses the schema.
+// It knows no docs, aliases or properties, and only defaults that have no parts; if one does not fit its type, none.
+func (s *Schema) Codec() *library.Schema { return s.codec() }
 
 // Inlined is Canonical with each imported type defined where it is first used, so that it stands alone.
 func (s *Schema) Inlined() string { return s.inlined }

@@ -176,8 +176,17 @@ func TestCodecFillsInPlainDefaults(t *testing.T) {
 	}
 }
 
+func TestCodecLeavesOutDefaultsThatHaveParts(t *testing.T) {
+	s := parsed(t, record("R", "f {'type':'array','items':'int'},'default':[1]"))
+	if s.Codec().Root().Fields[0].HasDefault || s.Root().Fields[0].Default != "[1]" {
+		t.Errorf("the codec is %s, and the default %s", s.Codec(), s.Root().Fields[0].Default)
+	}
+}
+
 func TestDefaultsThatDoubleAtEachLevelAreNotExpanded(t *testing.T) {
-	parsed(t, ladder(80, "'int','default':1", ",'default':{}", "a", "b"))
+	if parsed(t, ladder(80, "'int','default':1", ",'default':{}", "a", "b")).Codec() == nil {
+		t.Error("there is no codec")
+	}
 }
 
 func FuzzSchema(f *testing.F) {

@@ -16,7 +16,8 @@ const (
 	pairCost = 16
 )
 
-// Reads implements lang.Schema, with the verdicts and the rules of Java's SchemaCompatibility.
+// Reads implements lang.Schema, with the verdicts and the rules of Java's SchemaCompatibility. Unlike it, this does
+// not go into a branch of another name: that is quadratic, and what Java remembers from there can be wrong.
 func (s *Schema) Reads(writer lang.Schema) []lang.Conflict {
 	w, ok := writer.(*Schema)
 	if !ok {

@@ -47,6 +47,10 @@ func TestReadsNamesTheFieldAndJavasRule(t *testing.T) {
 			record("R", "address ['null',"+record("A", "zip 'int'")+"]"), record("R", "address ['null',"+record("A")+"]"),
 			"MISSING_UNION_BRANCH address, READER_FIELD_MISSING_DEFAULT_VALUE address.zip",
 		},
+		{ // Java allows this, having found X readable while it tried A
+			"[" + record("A", "x "+record("X", "a ['null','A']")) + "," + record("B", "x 'X'") + "]", record("B", "x "+record("X", "a ['null','B']")),
+			"MISSING_UNION_BRANCH, MISSING_UNION_BRANCH x.a",
+		},
 		{list("'long'"), list("'int'"), ""},
 		{list("'int'"), list("'long'"), "TYPE_MISMATCH item"},
 	} {

@@ -17,7 +17,7 @@ const (
 type style struct {
 	sorted bool // properties, the members of their values, and aliases are in order
 	// bare leaves out all that does not bear on decoding, except that plainDefaults keeps the defaults
-	// that have no object in them. A record's default takes in those of its fields, and can be exponential.
+	// that have no parts. The library is quadratic in an array's, and a record's takes in those of its fields.
 	bare, plainDefaults bool
 	outline             bool // there are no docs, and named types below the first are only named
 }
@@ -188,9 +188,9 @@ func (w *writer) field(f *Field, space string) {
 	w.raw("}")
 }
 
-func isPlain(f *Field) bool { return !hasObject(f.fallback) || f.Type.Kind == Map && f.Default == "{}" }
-
-func hasObject(v *value) bool { return v.is(jsonObject) || slices.ContainsFunc(v.items, hasObject) }
+func isPlain(f *Field) bool {
+	return f.fallback.is(jsonLiteral) || f.fallback.is(jsonString) || f.Default == "[]" || f.Default == "{}" && f.Type.Kind == Map
+}
 
 func (w *writer) doc(a annotations) {
 	if a.doc != nil && !w.bare && !w.outline {
