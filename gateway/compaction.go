@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"sluice/gateway/catalog"
@@ -23,6 +24,9 @@ const (
 // its dirty ratio. As in Pulsar, retention then leaves the topic alone, unless it
 // has a cleanup policy that says otherwise.
 func (g *Gateway) Compact(ctx context.Context, t *catalog.Topic, partition int32) error {
+	if t.Mode == metadata.WriteFenced {
+		return fmt.Errorf("%w: topic %s is fenced, and stays as it is", catalog.ErrInvalidPolicy, t.Name)
+	}
 	h, err := g.loadedPartition(ctx, t, partition)
 	if err != nil {
 		return err
@@ -71,6 +75,9 @@ func compactionHold(j job) id.Offset {
 func compactionDue(j job, now time.Time) time.Time {
 	if j.held.work.request(compacting).State == TaskRunning {
 		return now
+	}
+	if j.topic.Mode == metadata.WriteFenced {
+		return time.Time{}
 	}
 	hold := compactionHold(j)
 	due := compact.Due(j.held.log, j.topic.Policy, hold, now)

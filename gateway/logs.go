@@ -172,7 +172,8 @@ func logPolicy(t *catalog.Topic) managedlog.Policy {
 		LedgerMaxBytes: t.Policy.LedgerMaxBytes, LedgerMaxAge: t.Policy.LedgerMaxAge, Tiers: t.Policy.Tiers, Mode: t.Mode, LogTime: t.Policy.LogTime,
 		Quorum: t.Policy.Persistence.Quorum, EncryptedOnly: t.Policy.EncryptionRequired,
 	}
-	if t.Policy.Expires() {
+	// A copy loses records when its source does, and a fenced topic not at all.
+	if t.Policy.Expires() && t.Mode != metadata.WriteForward && t.Mode != metadata.WriteFenced {
 		p.Retention, p.RetentionBytes = t.Policy.Retention, t.Policy.RetentionBytes
 	}
 	// A merged ledger is as young as its last record, which must not put off by much

@@ -41,10 +41,11 @@ type defaults struct {
 	set                metadata.Policies // on the namespace; not to be modified
 }
 
-func (s *session) defaults() *defaults {
-	topics := s.server.gateway.Catalog()
-	r, _ := topics.Namespace(s.namespace)
-	return &defaults{cluster: topics.Defaults(), namespace: topics.Inherited(s.namespace), set: r.Policies}
+func (s *session) defaults() *defaults { return defaultsOf(s.server.gateway.Catalog(), s.namespace) }
+
+func defaultsOf(topics *catalog.Catalog, ns metadata.Namespace) *defaults {
+	r, _ := topics.Namespace(ns)
+	return &defaults{cluster: topics.Defaults(), namespace: topics.Inherited(ns), set: r.Policies}
 }
 
 func findSetting(name string) (*setting, error) {

@@ -105,6 +105,9 @@ func (s *session) committed(ctx context.Context, name string, asker *group.Asker
 	if err := s.authorize(auth.Describe, s.groupResource(name)); err != nil {
 		return group.Committed{}, err
 	}
+	if m := s.server.migrations; m != nil {
+		m.Resume(ctx, s.groupNamed(name))
+	}
 	return s.server.groups.Offsets(ctx, s.groupNamed(name), asker, stable)
 }
 
@@ -181,7 +184,7 @@ func (s *session) selectCommits(committed group.Committed, asked []kmsg.OffsetFe
 			}
 			answered[c] = true
 			topics[i].Partitions = append(topics[i].Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
-				Partition: index, Offset: int64(c.Offset), LeaderEpoch: int32(c.LeaderEpoch), Metadata: &c.Metadata, ErrorCode: code,
+				Partition: index, Offset: int64(c.Offset), LeaderEpoch: int32(max(c.LeaderEpoch, noEpoch)), Metadata: &c.Metadata, ErrorCode: code,
 			})
 		}
 	}

@@ -14,7 +14,6 @@ import (
 
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
-	"sluice/gateway/conform"
 	"sluice/gateway/managedlog"
 	"sluice/gateway/quota"
 	"sluice/gateway/record"
@@ -46,6 +45,8 @@ type produceCall struct {
 	pending atomic.Int32  // appends, and one for the first stage
 	done    chan struct{} // closed when none is pending
 	receipt *receipt
+
+	forwards []*forwarded // during the first stage
 }
 
 // producePart is one batch of a Produce.
@@ -136,13 +137,14 @@ func (s *session) startProduce(r *request) {
 				continue
 			}
 			if part.await(ctx, noEpoch) {
-				part.err = call.append(ctx, s.server.gateway.Checker(), part, p.Records, req.Version)
+				part.err = s.append(ctx, call, part, p.Records, req.Version)
 				s.charge(s.useOf(quota.In, part.topic, p.Partition), quota.Amount{Bytes: int64(len(p.Records)), Messages: int64(part.records)})
 			}
 			s.order.note(call, part, s.socket.listened)
 		}
 		parts = parts[len(t.Partitions):]
 	}
+	s.forward(ctx, call)
 	call.resp.ThrottleMillis = s.meter.throttleMillis()
 }
 
@@ -193,7 +195,7 @@ func checkProduce(req *kmsg.ProduceRequest) error {
 }
 
 // append checks a batch and gives it to its log. After an error, no outcome is awaited.
-func (c *produceCall) append(ctx context.Context, checker *conform.Checker, part *producePart, payload []byte, version int16) error {
+func (s *session) append(ctx context.Context, c *produceCall, part *producePart, payload []byte, version int16) error {
 	if version < 7 && record.IsZstd(payload) {
 		return refuse(kerr.UnsupportedCompressionType, "zstd needs Produce version 7 or later")
 	}
@@ -203,15 +205,26 @@ func (c *produceCall) append(ctx context.Context, checker *conform.Checker, part
 	}
 	batch.Txn, part.records = part.txn, batch.Count
 	if part.topic.Policy.Schemas.Validate {
-		if err := c.checkSchema(ctx, checker, part, batch); err != nil {
+		if err := c.checkSchema(ctx, s.server.gateway.Checker(), part, batch); err != nil {
 			return err
 		}
 	}
-	done := func(appended managedlog.Appended, err error) {
+	if c.setAside(part, batch) {
+		return nil
+	}
+	return s.store(ctx, c, part, batch)
+}
+
+func (c *produceCall) completion(part *producePart) func(managedlog.Appended, error) {
+	return func(appended managedlog.Appended, err error) {
 		part.appended, part.failure = appended, err
 		part.settled.Store(true)
 		c.settle()
 	}
+}
+
+func (s *session) store(ctx context.Context, c *produceCall, part *producePart, batch record.Batch) error {
+	done := c.completion(part)
 	c.pending.Add(1)
 	for {
 		err := part.log.Append(batch, done)
@@ -219,7 +232,7 @@ func (c *produceCall) append(ctx context.Context, checker *conform.Checker, part
 			return nil
 		}
 		// Waiting here stops reading the socket, which is how a producer is slowed.
-		if !errors.Is(err, managedlog.ErrBusy) || pause(ctx, busyPause) != nil {
+		if !errors.Is(err, managedlog.ErrBusy) && !s.modeIsChanging(part, err) || pause(ctx, busyPause) != nil {
 			c.settle()
 			return orElse(kerr.KafkaStorageError, err)
 		}

@@ -1,6 +1,7 @@
 package kafkaproto
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -8,8 +9,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"sluice/gateway/auth"
+	"sluice/gateway/managedlog"
 	"sluice/gateway/txn"
 	"sluice/internal/id"
+	"sluice/metadata"
 )
 
 // maxVouched bounds the producers that a connection remembers. Clients have one.
@@ -54,6 +57,13 @@ func (s *session) joinTxn(ctx context.Context, req *kmsg.ProduceRequest, parts [
 	for i := range parts {
 		part := &parts[i]
 		if !part.transactional || !part.await(ctx, noEpoch) {
+			continue
+		}
+		if part.topic.Mode == metadata.WriteForward && s.server.gateway.Catalog().Sync(ctx) == nil {
+			part.topic = cmp.Or(s.server.gateway.Catalog().ByID(part.topic.ID), part.topic) // it may just have been promoted
+		}
+		if part.topic.Mode == metadata.WriteForward {
+			part.err = managedlog.ModeError(part.topic.Mode)
 			continue
 		}
 		var admitted bool

@@ -36,6 +36,7 @@ import (
 	"sluice/gateway"
 	"sluice/gateway/client"
 	"sluice/gateway/txn"
+	"sluice/geo/migrate"
 	"sluice/internal/accept"
 	"sluice/internal/budget"
 )
@@ -51,6 +52,8 @@ type Config struct {
 	// Peers reaches the partitions that other gateways own.
 	Peers        *client.Client
 	Transactions *txn.Coordinator
+	// Migrations, if not nil, takes the writes to topics that follow a source.
+	Migrations *migrate.Service
 	// OffsetsRetention is how long the commits of an idle group are kept. 0 is 7
 	// days, and a negative time is for ever.
 	OffsetsRetention time.Duration
@@ -79,6 +82,7 @@ type Server struct {
 	gateway        *gateway.Gateway
 	peers          *client.Client
 	txns           *txn.Coordinator
+	migrations     *migrate.Service
 	groups         *groups
 	shareSessions  shareSessions
 	capacity       atomic.Pointer[capacity]
@@ -114,6 +118,7 @@ func New(cfg Config) *Server {
 		gateway:        cfg.Gateway,
 		peers:          cfg.Peers,
 		txns:           cfg.Transactions,
+		migrations:     cfg.Migrations,
 		groups:         newGroups(cfg),
 		fetches:        newFetchCache(),
 		apis:           newAPITable(),

@@ -34,7 +34,7 @@ func (s *Store) makeCounters() {
 	}
 	floor, ceiling := s.cluster.Generation.Base(), (s.cluster.Generation+1).Base()-1
 	s.ledgers = newCounter(ledgerCounterKey, floor, ceiling, idBlock)
-	s.producers = newCounter(producerCounterKey, floor, ceiling, idBlock)
+	s.producers = newCounter(producerCounterKey, floor+s.cluster.ID.FirstProducer(), ceiling, idBlock)
 	s.nodes = newCounter(nodeCounterKey, assignedNodeBase, math.MaxInt32, 1)
 }
 

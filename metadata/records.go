@@ -154,7 +154,7 @@ type WriteMode string
 const (
 	WriteLocal      WriteMode = ""           // producers
 	WriteMirror     WriteMode = "mirror"     // a copier, at the source's offsets
-	WriteForward    WriteMode = "forward"    // nobody here: writes belong to the source
+	WriteForward    WriteMode = "forward"    // a copier, and producers by way of the source
 	WriteFenced     WriteMode = "fenced"     // nobody
 	WriteTerminated WriteMode = "terminated" // nobody, for good
 )

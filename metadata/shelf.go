@@ -18,6 +18,8 @@ const (
 	RuleShelf        ShelfName = "rules"
 	ClientQuotaShelf ShelfName = "client-quotas"
 	SchemaShelf      ShelfName = "schemas"
+	MigrationShelf   ShelfName = "migrations"
+	PassageShelf     ShelfName = "migrated-topics"
 )
 
 func (n ShelfName) prefix() string { return shelfPrefix + string(n) + "/" }
@@ -211,9 +213,23 @@ func (s *Shelf[T]) shown(ctx context.Context, err error) error {
 	return nil
 }
 
+// EndMigration deletes all that is kept of a namespace's migration.
+func (s *Store) EndMigration(ctx context.Context, ns Namespace) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if _, _, err := s.commit(ctx, Txn{Then: clearOn(ns, MigrationShelf, PassageShelf)}); err != nil {
+		return fmt.Errorf("the migration of %s may or may not have been ended: %w", ns, err)
+	}
+	return nil
+}
+
 // clearShelves deletes what a namespace has on shelves.
-func clearShelves(ns Namespace) (ops []Op) {
-	for _, name := range []ShelfName{RuleShelf, ClientQuotaShelf, SchemaShelf} {
+func clearShelves(ns Namespace) []Op {
+	return clearOn(ns, RuleShelf, ClientQuotaShelf, SchemaShelf, MigrationShelf, PassageShelf)
+}
+
+func clearOn(ns Namespace, shelves ...ShelfName) (ops []Op) {
+	for _, name := range shelves {
 		prefix := name.items() + ns.String() + "/"
 		ops = append(ops, Op{Kind: OpDelete, Key: prefix, End: prefixEnd(prefix)}, markOp(name.prefix()))
 	}

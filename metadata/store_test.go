@@ -67,7 +67,7 @@ func TestNewGenerationMovesIDsAndStopsOldNodes(t *testing.T) {
 	restored.Generation = 1
 	putRaw(t, old, clusterKey, encode(restored))
 
-	if got := must(openStore(t, e).NewProducerID(ctx))(t); uint64(got) != restored.Generation.Base()+1 {
+	if got := must(openStore(t, e).NewProducerID(ctx))(t); uint64(got) != restored.Generation.Base()+restored.ID.FirstProducer()+1 {
 		t.Errorf("the first producer id of generation 1 is %#x", got)
 	}
 	if _, err := old.NewLedgerID(ctx); !errors.Is(err, ErrReplaced) {

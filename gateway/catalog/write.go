@@ -21,6 +21,8 @@ type Spec struct {
 	Partitions int32 // zero for an unpartitioned topic
 	Overrides  metadata.Policies
 	Properties map[string]string
+
+	mode metadata.WriteMode
 }
 
 // CoordinatorTopic is the name that Pulsar's clients look up to find transaction
@@ -77,7 +79,7 @@ func (c *Catalog) create(ctx context.Context, spec Spec) (*Topic, error) {
 		return nil, err
 	}
 	stored, err := c.cfg.Store.CreateTopic(ctx, metadata.Topic{
-		Name: name, ID: id.NewTopic(), Partitions: partitions, Unpartitioned: spec.Partitions == 0,
+		Name: name, ID: id.NewTopic(), Partitions: partitions, Unpartitioned: spec.Partitions == 0, Mode: spec.mode,
 		Policies: spec.Overrides.Clone(), Properties: maps.Clone(spec.Properties), CreatedMs: time.Now().UnixMilli(),
 	})
 	switch {
@@ -94,6 +96,11 @@ func (c *Catalog) create(ctx context.Context, spec Spec) (*Topic, error) {
 // Mode. edit is given a copy, and is called again if another change gets in
 // first. Its error is returned as it is.
 func (c *Catalog) Update(ctx context.Context, name metadata.TopicName, edit func(*Topic) error) (*Topic, error) {
+	return c.UpdateCopy(ctx, name, sparingCopies(edit))
+}
+
+// UpdateCopy is Update for the migration that a topic may be part of.
+func (c *Catalog) UpdateCopy(ctx context.Context, name metadata.TopicName, edit func(*Topic) error) (*Topic, error) {
 	done, err := c.takeTurn(ctx, name.Namespace)
 	if err != nil {
 		return nil, err
@@ -119,7 +126,7 @@ func (c *Catalog) Update(ctx context.Context, name metadata.TopicName, edit func
 
 // ValidateUpdate returns the refusal that Update would, were t the latest.
 func (c *Catalog) ValidateUpdate(t *Topic, edit func(*Topic) error) error {
-	_, err := c.edited(t, edit)
+	_, err := c.edited(t, sparingCopies(edit))
 	return err
 }
 

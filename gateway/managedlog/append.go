@@ -146,10 +146,8 @@ func (l *Log) admit(mode metadata.WriteMode, b *record.Batch) error {
 	switch err := l.serving(); {
 	case err != nil:
 		return err
-	case l.policy.Mode == metadata.WriteTerminated:
-		return ErrTerminated
-	case l.policy.Mode != mode:
-		return fmt.Errorf("%w: it is %q", ErrWriteMode, modeName(l.policy.Mode))
+	case l.policy.Mode != mode && (mode != metadata.WriteMirror || l.policy.Mode != metadata.WriteForward):
+		return ModeError(l.policy.Mode)
 	case b != nil && len(b.Payload) > maxPayloadBytes:
 		return fmt.Errorf("%w: %d bytes, of at most %d", ErrTooLarge, len(b.Payload), maxPayloadBytes)
 	case b != nil && len(b.Producer.Name) > record.MaxProducerName:
@@ -182,11 +180,28 @@ func (l *Log) room() error {
 	return nil
 }
 
-func modeName(mode metadata.WriteMode) string {
-	if mode == metadata.WriteLocal {
-		return "local"
+// ModeError is the ErrWriteMode of a write that a mode does not take.
+func ModeError(mode metadata.WriteMode) error {
+	switch mode {
+	case metadata.WriteLocal:
+		return fmt.Errorf("%w: it is written here, and copies no other", ErrWriteMode)
+	case metadata.WriteTerminated:
+		return ErrTerminated
+	case metadata.WriteForward:
+		return fmt.Errorf("%w: it is being migrated, and its writes go to the Kafka cluster that is its source. "+
+			"That can take neither Pulsar's messages nor transactions that are run here; send them once the topic is promoted", ErrWriteMode)
+	case metadata.WriteFenced:
+		return fmt.Errorf("%w: it is fenced, as after the rollback of its migration; write to the source", ErrWriteMode)
+	default:
+		return fmt.Errorf("%w: it is %q", ErrWriteMode, mode)
 	}
-	return string(mode)
+}
+
+// Mode is the write mode that the log has been given.
+func (l *Log) Mode() metadata.WriteMode {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.policy.Mode
 }
 
 func (l *Log) accept(b record.Batch, done func(Appended, error)) {

@@ -101,7 +101,7 @@ func (l *Log) rewrite(ctx context.Context, run []metadata.Ledger, warm bool, edi
 	}
 	if err == nil {
 		if err = l.copyRun(ctx, run, edit, &out, to); err == nil {
-			err = l.swap(ctx, run, &out)
+			err = l.swap(ctx, run, &out, warm)
 		}
 		if err != nil {
 			to.abort(ctx)
@@ -169,9 +169,14 @@ func (l *Log) copyRun(ctx context.Context, run []metadata.Ledger, edit Edit, out
 }
 
 // swap puts a new ledger in the place of a run.
-func (l *Log) swap(ctx context.Context, run []metadata.Ledger, out *metadata.Ledger) error {
+func (l *Log) swap(ctx context.Context, run []metadata.Ledger, out *metadata.Ledger, unedited bool) error {
+	// The records of a fenced log are being counted, to be copied back.
+	frozen := func() bool { return l.policy.Mode == metadata.WriteFenced && !unedited }
 	if !out.Archived() {
 		return l.commit(ctx, func(r *revision) error {
+			if frozen() {
+				return ErrChanged
+			}
 			i, err := locate(l.meta.Ledgers, run)
 			if err == nil {
 				r.drop(l.meta.Ledgers[i : i+len(run)])
@@ -195,7 +200,7 @@ func (l *Log) swap(ctx context.Context, run []metadata.Ledger, out *metadata.Led
 		return err
 	}
 	return l.commit(ctx, func(r *revision) error {
-		if l.meta.Archive != old {
+		if l.meta.Archive != old || frozen() {
 			return ErrChanged
 		}
 		r.discard(run)

@@ -41,6 +41,9 @@ type Group struct {
 	Name      string
 }
 
+// Copied is the LeaderEpoch of a commit that was made in another cluster. A consumer is told that it has none.
+const Copied id.Epoch = -2
+
 // Commit is a group's position in one partition.
 type Commit struct {
 	Log         id.Log

@@ -179,14 +179,10 @@ func (p *Partition) share(n, holder *Producer) (out evicted, err error) {
 }
 
 func (p *Partition) checkMode() error {
-	switch mode := p.Topic().Mode; mode {
-	case metadata.WriteLocal:
-		return nil
-	case metadata.WriteTerminated:
-		return managedlog.ErrTerminated
-	default:
-		return fmt.Errorf("%w: it is %q", managedlog.ErrWriteMode, mode)
+	if mode := p.Topic().Mode; mode != metadata.WriteLocal {
+		return managedlog.ModeError(mode)
 	}
+	return nil
 }
 
 // nextEpoch is the epoch that an exclusive producer would have. One that

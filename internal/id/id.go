@@ -55,6 +55,11 @@ const (
 // Base is the value that the generation's ledger and producer ids count from.
 func (g Generation) Base() uint64 { return uint64(g) << counterBits }
 
+// FirstProducer is what a cluster's producer ids count from, within a generation. Batches
+// keep their producers when they cross between clusters, so it is far above all that Kafka
+// issues, and seldom near another cluster's. The ids still fit a double, as JavaScript needs.
+func (c Cluster) FirstProducer() uint64 { return 1<<52 | uint64(c)>>49<<36 }
+
 // Generation is the generation that issued the ledger.
 func (l Ledger) Generation() Generation { return Generation(l >> counterBits) }
 

@@ -22,6 +22,7 @@ type Committer struct {
 // admitCommits checks commits that are about to be submitted, or staged.
 func (s *shard) admitCommits(now time.Time, g *group, who Committer, commits []offsets.Commit) error {
 	s.noteFresh(g.name, commits)
+	g.commits++
 	// A producer from before Kafka 2.5 names no member, and is fenced only by its own epoch.
 	anonymous := who.Transactional && who.Generation < 0 && who.Identity == Identity{}
 	switch m := g.machine.(type) {

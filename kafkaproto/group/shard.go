@@ -36,8 +36,9 @@ type shard struct {
 type group struct {
 	machine
 	name       offsets.Group
-	hasCommits bool // so it exists even if nobody ever joins
-	charged    int  // its share of the coordinator's bytes
+	hasCommits bool   // so it exists even if nobody ever joins
+	commits    uint64 // counts those that were asked for
+	charged    int    // its share of the coordinator's bytes
 	timer      *time.Timer
 	deleting   int // the deletions that are at work on other gateways
 

@@ -28,6 +28,7 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/client"
 	"sluice/gateway/txn"
+	"sluice/geo/migrate"
 	"sluice/httpapi"
 	"sluice/internal/certs"
 	"sluice/internal/id"
@@ -67,6 +68,8 @@ type Node struct {
 	client  *client.Client   // likewise
 	txns    *txn.Coordinator
 	exports *export.Service
+
+	migrations *migrate.Service
 
 	closers []closer // in the order of opening; owned by the caller of Start and Close
 }

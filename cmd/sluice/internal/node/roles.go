@@ -14,6 +14,7 @@ import (
 	"sluice/gateway"
 	"sluice/gateway/client"
 	"sluice/gateway/txn"
+	"sluice/geo/migrate"
 	"sluice/internal/config"
 	"sluice/internal/rpc"
 	"sluice/internal/vfs"
@@ -204,7 +205,16 @@ func (n *Node) startGateway(ctx context.Context) (err error) {
 		n.txns.Close()
 		return nil
 	})
+	n.migrations, err = migrate.Open(ctx, migrate.Config{Gateway: n.gateway, Peers: n.client, Store: n.store, Logger: n.logger, Metrics: n.metrics})
+	if err != nil {
+		return err
+	}
+	n.onClose("migrations", func() error {
+		n.migrations.Close()
+		return nil
+	})
 	if n.peers != nil {
+		n.migrations.Register(n.peers)
 		n.client.Register(n.peers)
 		n.txns.Register(n.peers)
 	}
@@ -221,12 +231,15 @@ func (n *Node) admin() (*gateway.Gateway, *client.Client) {
 
 func (n *Node) startFrontends(context.Context) error {
 	s := n.settings
-	if sockets := n.sockets(Kafka); len(sockets) > 0 || s.behindProxy() {
-		n.kafka = kafkaproto.New(kafkaproto.Config{
-			Gateway: n.gateway, Peers: n.client, Transactions: n.txns, RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
+	if n.gateway != nil { // with no listener too, for its part in migrations
+		kafka := kafkaproto.New(kafkaproto.Config{
+			Gateway: n.gateway, Peers: n.client, Transactions: n.txns, Migrations: n.migrations,
+			RequestMemory: s.requestMemory, MaxConnections: s.maxConnections,
 			OffsetsRetention: s.offsetsRetention, InitialRebalanceDelay: s.initialRebalanceDelay, Logger: n.logger, Metrics: n.metrics,
 		})
-		n.serve("Kafka", n.kafka, sockets...)
+		n.kafka = kafka
+		n.serve("Kafka", kafka, n.sockets(Kafka)...)
+		n.migrations.Run(kafka.Migration())
 	}
 	if sockets := n.sockets(Pulsar); len(sockets) > 0 || s.behindProxy() {
 		n.pulsar = pulsarproto.New(pulsarproto.Config{
