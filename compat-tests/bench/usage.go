@@ -69,3 +69,17 @@ func residentBytes(pid int) (int64, error) {
 	pages, err := procStat(pid, rss)
 	return pages * int64(os.Getpagesize()), err
 }
+
+// greatestResidentBytes is over the whole life of the process.
+func greatestResidentBytes(pid int) (int64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
+	var kibibytes int64
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	if _, err := fmt.Sscan(rest, &kibibytes); err != nil {
+		return 0, fmt.Errorf("the status of process %d has no VmHWM: %w", pid, err)
+	}
+	return kibibytes << 10, nil
+}
