@@ -1,6 +1,8 @@
 package columns
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,7 +13,7 @@ import (
 
 const (
 	maxSources   = 32 // of one column
-	maxNameRunes = 128
+	maxNameBytes = 128
 )
 
 // Evolve returns the schema that a table needs to take records of a Shape too, and the last field id
@@ -156,10 +158,20 @@ func match(c *column, fields []field) []*column {
 	}
 	for i, f := range fields {
 		for _, alias := range f.aliases {
-			claim(i, all[alias])
+			claim(i, all[short(alias)])
 		}
 	}
 	return matched
+}
+
+// short bounds a name or a tag, which every later schema of the table repeats, and keeps it distinct.
+func short(name string) string {
+	if len(name) <= maxNameBytes {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	digest := "_" + hex.EncodeToString(sum[:8])
+	return strings.ToValidUTF8(name[:maxNameBytes-len(digest)], "") + digest
 }
 
 // nameFor finds a name that is free in a struct, and that every engine can spell.
@@ -167,13 +179,12 @@ func nameFor(f field, parent *column, taken map[string]bool) string {
 	if f.own {
 		return f.name
 	}
-	runes := []rune(f.name)
 	base := strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
 			return r
 		}
 		return '_'
-	}, string(runes[:min(len(runes), maxNameRunes)]))
+	}, f.name)
 	if base == "" {
 		base = "_"
 	}

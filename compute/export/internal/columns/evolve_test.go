@@ -1,8 +1,10 @@
 package columns
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"sluice/gateway/schema/lang"
@@ -55,6 +57,16 @@ func TestNamesNeverCollide(t *testing.T) {
 	r.add(s, []byte(`{"ID":1,"id":2,"_Offset":3,"_json":4,"_partition":5,"_rest":6,"a.b":7,"a_b":8,"":9,"\u00e9":10,"z":11}`))
 	r.add(source{}, []byte("12"))
 	r.expect(`[ID:1 _:9 _Offset_2:3 _json_2:4 _partition_2:5 _rest:{"z":11} _rest_2:6 a_b:7 a_b_2:8 id_2:2 é:10]`, "[_json:12]")
+}
+
+func TestLongNamesAreCutAndStayDistinct(t *testing.T) {
+	long := strings.Repeat("é", 100)
+	s := parse(lang.JSONSchema, `{"additionalProperties":false,"properties":{"`+long+`a":{},"`+long+`b":{}}}`)
+	r := newRig(t, s)
+	r.add(s, []byte(`{"`+long+`a":1,"`+long+`b":2}`))
+	if got, table := scalars(r.values()[0]), string(must(json.Marshal(r.table))); len(got) != 2 || strings.Contains(table, long[:maxNameBytes]) {
+		t.Errorf("got %v, in the table %s", got, table)
+	}
 }
 
 func TestAppendAsksForWhatEvolveWouldChange(t *testing.T) {

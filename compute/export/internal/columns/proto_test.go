@@ -2,6 +2,8 @@ package columns
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -97,6 +99,17 @@ func TestJoinedMessagesMergeAsInProtobufsOwnDecoder(t *testing.T) {
 		want = append(want, show(row))
 	}
 	joined.expect(want...)
+}
+
+func TestAMessageWithTooManyFieldsHasNoShape(t *testing.T) {
+	text := []byte("syntax = 'proto3'; message M { Wide w = 1; } message Wide {")
+	for i := range maxProtoFields {
+		text = fmt.Appendf(text, "bool f%d = %d;", i, i+1)
+	}
+	schema := must(protobuf.Parse(lang.Source{Kind: lang.Protobuf, Text: string(text) + "}"}))
+	if _, err := ShapeOf(lang.Protobuf, schema, nil); !errors.As(err, new(*Undecodable)) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestProto2HasGroupsAndNulls(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 // protoMessage is what decoding needs of a message's descriptor. It may contain itself.
 type protoMessage struct {
+	name     protoreflect.FullName
 	fields   []protoField
 	byNumber map[protowire.Number]int
 	oneofs   int
@@ -16,7 +17,8 @@ type protoMessage struct {
 }
 
 type protoField struct {
-	name, tag       string
+	name            string
+	number          protowire.Number
 	kind            protoreflect.Kind
 	wire            protowire.Type // of one value
 	repeated, isMap bool
@@ -41,23 +43,36 @@ const (
 	knownValue
 )
 
-func protoBuilder(descriptor protoreflect.MessageDescriptor) builder {
-	m := protoMessages{}.of(descriptor)
-	return func(r *room, depth int) *node { return r.protoMessage(m, depth).as(formatProtobuf) }
+// maxProtoFields bounds a message with all that it can contain, of which each Shape has a copy.
+const maxProtoFields = 10_000
+
+func protoBuilder(descriptor protoreflect.MessageDescriptor) (builder, error) {
+	all := protoMessages{seen: map[protoreflect.FullName]*protoMessage{}}
+	m := all.of(descriptor)
+	if all.fields > maxProtoFields {
+		return nil, fmt.Errorf("its message, with those inside it, has more than %d fields", maxProtoFields)
+	}
+	return func(r *room, depth int) *node { return r.protoMessage(m, depth).as(formatProtobuf) }, nil
 }
 
-type protoMessages map[protoreflect.FullName]*protoMessage
+type protoMessages struct {
+	seen   map[protoreflect.FullName]*protoMessage
+	fields int
+}
 
-func (seen protoMessages) of(descriptor protoreflect.MessageDescriptor) *protoMessage {
-	if m := seen[descriptor.FullName()]; m != nil {
+func (all *protoMessages) of(descriptor protoreflect.MessageDescriptor) *protoMessage {
+	if m := all.seen[descriptor.FullName()]; m != nil {
 		return m
 	}
-	m := &protoMessage{byNumber: map[protowire.Number]int{}, oneofs: descriptor.Oneofs().Len()}
-	seen[descriptor.FullName()] = m
+	if all.fields += descriptor.Fields().Len(); all.fields > maxProtoFields {
+		return nil
+	}
+	m := &protoMessage{name: descriptor.FullName(), byNumber: map[protowire.Number]int{}, oneofs: descriptor.Oneofs().Len()}
+	all.seen[m.name] = m
 	for i := range descriptor.Fields().Len() {
 		d := descriptor.Fields().Get(i)
 		f := protoField{
-			name: string(d.Name()), tag: fmt.Sprintf("%s#%d", descriptor.FullName(), d.Number()),
+			name: string(d.Name()), number: d.Number(),
 			kind: d.Kind(), repeated: d.IsList() || d.IsMap(), isMap: isMap(d), oneof: -1,
 			implicit: !d.HasPresence() || descriptor.IsMapEntry(),
 		}
@@ -69,7 +84,7 @@ func (seen protoMessages) of(descriptor protoreflect.MessageDescriptor) *protoMe
 			f.enum = d.Enum().Values()
 		}
 		if d.Message() != nil {
-			f.message = seen.of(d.Message())
+			f.message = all.of(d.Message())
 		}
 		m.fields, m.byNumber[d.Number()] = append(m.fields, f), i
 	}
@@ -167,7 +182,7 @@ func (r *room) protoMessage(m *protoMessage, depth int) (n *node) {
 		var fields []field
 		for i := 0; i < len(m.fields) && r.leaves >= 0; i++ {
 			f := &m.fields[i]
-			fields = append(fields, field{node: r.protoField(f, depth-1), name: f.name, tag: f.tag})
+			fields = append(fields, field{node: r.protoField(f, depth-1), name: f.name, tag: fmt.Sprintf("%s#%d", m.name, f.number)})
 		}
 		n = r.structOf(fields)
 		r.leave(m)

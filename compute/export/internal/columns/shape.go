@@ -117,11 +117,11 @@ func builderOf(kind lang.Kind, schema lang.Schema, message []int) (builder, erro
 		if err != nil {
 			return nil, err
 		}
-		return protoBuilder(descriptor), nil
+		return protoBuilder(descriptor)
 	case *jsonschema.Schema:
 		return func(r *room, depth int) *node { return r.jsonSchema(s.Compiled(), depth).as(formatJSON) }, nil
 	case *pulsar.Native:
-		return protoBuilder(s.Message()), nil
+		return protoBuilder(s.Message())
 	case *pulsar.Struct:
 		return structBuilder(s), nil
 	case *pulsar.Primitive:
@@ -164,6 +164,9 @@ func (r *room) leave(t any) { delete(r.inside, t) }
 func (r *room) structOf(fields []field) *node {
 	if len(fields) == 0 {
 		r.leaves-- // for emptyColumn
+	}
+	for i := range fields {
+		fields[i].name, fields[i].tag = short(fields[i].name), short(fields[i].tag)
 	}
 	return &node{dataType: dataType{kind: kindStruct}, fields: fields}
 }
