@@ -1,23 +1,27 @@
 package columns
 
 import (
-	"encoding/json"
 	"errors"
+	"math/rand/v2"
+	"reflect"
+	"slices"
 	"testing"
 
 	"sluice/gateway/schema/lang"
 	"sluice/gateway/schema/lang/pulsar"
 )
 
-// FuzzAppend holds every decoder to this: a payload is a whole row that can be read, or is refused and leaves nothing.
-func FuzzAppend(f *testing.F) {
+// sample is a good payload.
+type sample struct {
+	source
+	payload []byte
+	text    string // a column of JSON text
+}
+
+func samples() []sample {
 	order, payloads := orders(1)
 	nested := proto3(nestedProto)
-	cases := []struct {
-		source
-		seed []byte
-		text string // a column of JSON text
-	}{
+	return []sample{
 		{order, payloads[0], ""},
 		{avroRecord(`{"name":"d","type":` + decimal(20, 2) + `},{"name":"t","type":` + tree + `},{"name":"self","type":["null","R"]}`), wire("a", 0, 0, 1, "b", 1, "c", 0, 0), "self"},
 		{nested, nestedMessages(nested)[0], "self"},
@@ -29,26 +33,64 @@ func FuzzAppend(f *testing.F) {
 		{parse(pulsar.LocalDateTime.Kind(), ""), make([]byte, 16), ""},
 		{source{}, []byte("{}"), jsonColumn},
 	}
-	for i, c := range cases {
-		f.Add(uint8(i), c.seed)
-	}
-	f.Fuzz(func(t *testing.T, which uint8, payload []byte) {
-		c := cases[int(which)%len(cases)]
-		r := newRig(t, c.source)
-		r.add(c.source, c.seed)
-		want := 3
-		if err := r.try(c.source, payload); errors.As(err, new(*Undecodable)) {
-			want--
-		} else if err != nil {
+}
+
+// survives holds every decoder to this: a payload is a whole row that can be read, or is refused and leaves nothing.
+func (s sample) survives(t *testing.T, payloads ...[]byte) {
+	r := newRig(t, s.source)
+	r.add(s.source, s.payload)
+	good := []int64{0}
+	for _, payload := range payloads {
+		if err := r.try(s.source, payload); err != nil && !errors.As(err, new(*Undecodable)) {
 			t.Fatal(err)
 		}
-		r.add(c.source, c.seed)
-		rows := r.values()
-		if len(rows) != want || show(rows[0]) != show(rows[want-1]) {
-			t.Fatalf("want %d rows, the first like the last: %v", want, rows)
+		good = append(good, r.Rows())
+		r.add(s.source, s.payload)
+	}
+	rows := r.values()
+	if int64(len(rows)) != r.Rows() {
+		t.Fatalf("got %d rows, want %d", len(rows), r.Rows())
+	}
+	for i, at := range good {
+		if !reflect.DeepEqual(rows[at], rows[0]) {
+			t.Fatalf("after %q:\n got %s\nwant %s", payloads[i-1], show(rows[at]), show(rows[0]))
 		}
-		if text, ok := rows[1][c.text].(string); ok && !json.Valid([]byte(text)) {
-			t.Fatalf("%s is not JSON: %s", c.text, text)
+	}
+	for _, row := range rows {
+		if text, ok := row[s.text].(string); ok && !isJSON([]byte(text)) {
+			t.Fatalf("%s is not JSON: %s", s.text, text)
 		}
-	})
+	}
+}
+
+func TestDamagedPayloadsHarmNoOtherRow(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for _, s := range samples() {
+		damaged := make([][]byte, 500)
+		for i := range damaged {
+			b := slices.Clone(s.payload)
+			for range 1 + random.IntN(2) {
+				switch at, from := random.IntN(len(b)), random.IntN(len(b)); random.IntN(4) {
+				case 0:
+					b[at] ^= 1 << random.IntN(8)
+				case 1:
+					b[at] = b[from]
+				case 2:
+					b = slices.Concat(b[:at+1], b[from:])
+				default:
+					b[at] = byte(random.Uint32())
+				}
+			}
+			damaged[i] = b
+		}
+		s.survives(t, damaged...)
+	}
+}
+
+func FuzzAppend(f *testing.F) {
+	all := samples()
+	for i, s := range all {
+		f.Add(uint8(i), s.payload)
+	}
+	f.Fuzz(func(t *testing.T, which uint8, payload []byte) { all[int(which)%len(all)].survives(t, payload) })
 }

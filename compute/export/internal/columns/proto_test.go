@@ -102,11 +102,12 @@ func TestJoinedMessagesMergeAsInProtobufsOwnDecoder(t *testing.T) {
 }
 
 func TestAMessageWithTooManyFieldsHasNoShape(t *testing.T) {
-	text := []byte("syntax = 'proto3'; message M { Wide w = 1; } message Wide {")
-	for i := range maxProtoFields {
-		text = fmt.Appendf(text, "bool f%d = %d;", i, i+1)
+	var half []byte
+	for i := range maxProtoFields / 2 {
+		half = fmt.Appendf(half, "bool f%d = %d;", i, i+1)
 	}
-	schema := must(protobuf.Parse(lang.Source{Kind: lang.Protobuf, Text: string(text) + "}"}))
+	text := fmt.Sprintf("syntax = 'proto3'; message M { A a = 1; B b = 2; } message A { %s } message B { %[1]s }", half)
+	schema := must(protobuf.Parse(lang.Source{Kind: lang.Protobuf, Text: text}))
 	if _, err := ShapeOf(lang.Protobuf, schema, nil); !errors.As(err, new(*Undecodable)) {
 		t.Errorf("got %v", err)
 	}
