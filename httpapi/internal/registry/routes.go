@@ -9,7 +9,7 @@ import (
 	"sluice/gateway/auth"
 )
 
-// Base, with a tenant and a namespace after it, is that namespace's registry.
+// Base is followed by a tenant and a namespace in the path of that namespace's registry.
 const Base = "/api/v1/registry"
 
 // Roots lists the paths under which the handler serves everything.

@@ -25,6 +25,13 @@ from confluent_kafka.schema_registry.protobuf import (
     ProtobufSerializer,
 )
 from confluent_kafka.serialization import MessageField, SerializationContext
+from google.protobuf import (
+    descriptor_pb2,
+    descriptor_pool,
+    message_factory,
+    text_format,
+    timestamp_pb2,
+)
 
 Order = dict[str, Any]
 Write = Callable[[Order, SerializationContext], Any]
@@ -78,7 +85,8 @@ def avro_writer(version: Version, conf: dict[str, Any]) -> Write:
     money = {"type": "record", "name": "shop.Money", "fields": [cents]}
     order = {"type": "record", "name": "shop.Order", "fields": fields}
     schema = referring("AVRO", order, "shop.Money", money)
-    return AvroSerializer(registry(), schema, conf=conf)
+    write: Write = AvroSerializer(registry(), schema, conf=conf)
+    return write
 
 
 def json_writer(version: Version, conf: dict[str, Any]) -> Write:
@@ -92,18 +100,12 @@ def json_writer(version: Version, conf: dict[str, Any]) -> Write:
     money = {**closed, "properties": {"cents": {"type": "integer"}}}
     order = {**closed, "title": "Order", "properties": properties}
     schema = referring("JSON", order, "money.json", money)
-    return JSONSerializer(schema, registry(), conf=conf)
+    write: Write = JSONSerializer(schema, registry(), conf=conf)
+    return write
 
 
 def order_class(version: Version) -> Any:
     """What protoc would generate. Order is not the first message of its file."""
-    from google.protobuf import (  # type: ignore[import-untyped]
-        descriptor_pb2,
-        descriptor_pool,
-        message_factory,
-        text_format,
-        timestamp_pb2,
-    )
 
     def field(name: str, number: int, kind: str) -> str:
         kind = f'MESSAGE type_name: "{kind}"' if "." in kind else kind
