@@ -59,7 +59,7 @@ lint: tools
 	cd offload/offloadtest/s3test && $(LINT) run ./...
 	$(RUFF) check --no-cache compat-tests
 	$(RUFF) format --no-cache --check compat-tests
-	$(MYPY) --strict --implicit-reexport --ignore-missing-imports --cache-dir .tools/mypy-cache $(DRIVERS)/python
+	$(MYPY) --strict --implicit-reexport --ignore-missing-imports --cache-dir .tools/mypy-cache $(DRIVERS)/python compat-tests/compat/testdata/iceberg
 	cd $(DRIVERS)/node && $(CURDIR)/$(ESLINT) --max-warnings 0 .
 
 tools: $(LINT_STAMP) $(RUFF) $(MYPY) $(ESLINT)
