@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -38,38 +39,36 @@ func TestExportOfAnOffloadedTopicSurvivesKilledGateways(t *testing.T) {
 		return nil
 	})
 
-	reached := make(chan struct{}, 1)
-	stopAt := func(suffix string, landed bool) {
+	stopAt := func(suffix string, landed bool) (await func()) {
+		var reached atomic.Bool
 		bucket.Inject(func(c s3test.Call) s3test.Fault {
 			if c.Op != "PutObject" || !strings.HasSuffix(c.Key, suffix) {
 				return s3test.Fault{}
 			}
-			select {
-			case reached <- struct{}{}:
-			default:
-			}
+			reached.Store(true)
 			return s3test.Fault{Hang: true, Landed: landed}
 		})
-	}
-	killExporter := func(next func()) (survivor *harness.Node) {
-		select {
-		case <-reached:
-		case <-bounded(t).Done():
-			t.Fatal("the export never got there")
+		return func() {
+			eventually(t, func() error {
+				if !reached.Load() {
+					return fmt.Errorf("the export has not written %s", suffix)
+				}
+				return nil
+			})
 		}
-		i := slices.IndexFunc(gateways, func(n *harness.Node) bool { return exportsRunBy(t, n) == 1 })
-		next()
-		gateways[i].Kill()
-		return gateways[1-i]
 	}
-	stopAt(".parquet", true)
+	await := stopAt(".parquet", true)
 	commandLine(t, gateways[0], "", "export enable orders")
-	killExporter(func() { stopAt("/v2.metadata.json", false) })
-	select {
-	case <-reached:
-	case <-bounded(t).Done():
-		t.Fatal("the next owner never committed")
+	await()
+	await = stopAt("/v2.metadata.json", false)
+	for _, n := range gateways {
+		running, err := n.Metric(t.Context(), `sluice_export_topics{state="running"}`)
+		if must(t, err); running == 1 {
+			n.Kill()
+			break
+		}
 	}
+	await()
 	for _, n := range gateways {
 		n.Kill()
 	}

@@ -178,8 +178,9 @@ func (r *runner) plan(extents []client.Extent, now bool) time.Duration {
 	interval, policy := time.Duration(r.state.IntervalMillis)*time.Millisecond, r.current.Policy
 	enough := float64(bytes) / (float64(r.state.FileBytes) * r.shrinkage)
 	// What waits here is a backlog, which must not run into the topic's own limits.
+	longest := longestPause
 	if limit := policy.BacklogBytes.Limit; limit >= 0 {
-		enough = max(enough, 2*float64(largest)/float64(limit+1))
+		enough, longest = max(enough, 2*float64(largest)/(float64(limit)+1)), time.Second
 	}
 	for _, limit := range []int64{policy.BacklogAgeMs.Limit, policy.MessageTTL.Milliseconds()} {
 		if limit > 0 && limit < 2*interval.Milliseconds() {
@@ -190,7 +191,7 @@ func (r *runner) plan(extents []client.Extent, now bool) time.Duration {
 	if now || lag > 0 && (left <= 0 || enough >= 1) {
 		r.goal = stable
 	}
-	if r.look = min(max(2*r.look, firstLook), longestPause, interval); lag == 0 {
+	if r.look = min(max(2*r.look, firstLook), longest, interval); lag == 0 {
 		return r.look
 	}
 	if enough > 0 { // at this rate, when there will be enough

@@ -69,6 +69,9 @@ func TestFetchSurveyAndHoldAreTheSameHereAndForwarded(t *testing.T) {
 					t.Fatalf("a hold from %d is at %d, want %d", step[0], got, step[1])
 				}
 			}
+			if r.OK(r.Partition().Subscriptions().Expire(ctx, time.Nanosecond)); r.Partition().Subscriptions().Hold() != 5 {
+				t.Fatal("the hold has expired")
+			}
 			r.OK(c.Release(ctx, r.ref.Topic, "h"))
 			if r.OK(c.Release(ctx, r.ref.Topic, "h")); r.Partition().Subscriptions().Hold() != managedlog.NoHold {
 				t.Fatal("the hold stays")

@@ -166,7 +166,8 @@ func holdIn(ctx context.Context, set *subscription.Set, req topicRequest, from i
 			return err
 		}
 	case s == nil:
-		if err := set.Create(ctx, subscription.Spec{Name: req.Name, Durable: true, Start: from}); !errors.Is(err, subscription.ErrExists) {
+		spec := subscription.Spec{Name: req.Name, Durable: true, Start: from, Properties: map[string]string{subscription.HoldProperty: "true"}}
+		if err := set.Create(ctx, spec); !errors.Is(err, subscription.ErrExists) {
 			return err
 		}
 	case !s.Durable():

@@ -10,6 +10,9 @@ import (
 // the time runs on across loads, its start is stored. What is stored is never too
 // early: a consumer is let in only once that is erased.
 
+// HoldProperty marks a subscription that only keeps records for a reader inside the cluster. It never has a consumer, and does not expire.
+const HoldProperty = "sluice.hold"
+
 // noteIdle sets what is to be stored. Zero erases it.
 func (s *Subscription) noteIdle(since int64) {
 	if s.settings.IdleSince != since {
@@ -31,7 +34,7 @@ func (s *Subscription) awaitInUse(ctx context.Context) error {
 // idleFor is zero for a subscription that cannot expire now.
 func (s *Subscription) idleFor() time.Duration {
 	switch {
-	case !s.durable || len(s.consumers) > 0 || s.usable() != nil:
+	case !s.durable || len(s.consumers) > 0 || s.usable() != nil || s.settings.Properties[HoldProperty] != "":
 		return 0
 	case s.settings.IdleSince != 0:
 		return time.Since(time.UnixMilli(s.settings.IdleSince))
