@@ -3,6 +3,8 @@ package compat
 import (
 	"testing"
 	"time"
+
+	"sluice/compat-tests/harness"
 )
 
 func TestPulsarAdminOwnSuite(t *testing.T) {
@@ -11,7 +13,12 @@ func TestPulsarAdminOwnSuite(t *testing.T) {
 		exceptions: "testdata/pulsar-admin.txt",
 		timeout:    2 * time.Minute,
 		workers:    8,
-		serve: func(t *testing.T, _ string) []string {
+		serve: func(t *testing.T, test string) []string {
+			// It asks whether a tenant exists, which with authentication only a superuser is told.
+			if test == "TestNamespaces_SetSchemaCompatibilityStrategy" {
+				runPulsarLayout(t, harness.Standalone())
+				return nil
+			}
 			runSecuredPulsarStandalone(t, "--offload-url", "file://"+t.TempDir())
 			return nil
 		},

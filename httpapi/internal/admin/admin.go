@@ -104,6 +104,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case text:
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		_, _ = io.WriteString(w, string(reply))
+	case string: // Go's client takes off the quotes and no more, so no newline may follow
+		encoded, _ := json.Marshal(reply)
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(encoded)
 	case octets:
 		for name, values := range reply.header {
 			w.Header()[name] = values

@@ -122,6 +122,9 @@ func TestStrategyIsTheLevelOfTheSubjectElseTheNamespace(t *testing.T) {
 		step{"PUT " + public + current, `"UNDEFINED"`, 204, ""},
 		step{"GET " + orders + current + "?applied=true", "", 200, `"FULL"`},
 	)
+	if _, _, body := b.send("GET "+public+older, ""); string(body) != `"Full"` {
+		t.Errorf("Go's client cannot read %q", body)
+	}
 }
 
 func TestSchemaPoliciesAreAmongANamespacesWholePolicies(t *testing.T) {
