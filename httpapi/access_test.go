@@ -27,8 +27,10 @@ var (
 	forMonitors  = pattern(`GET /metrics`, `GET /api/v1/(status|members|nodes|bookies)`, `GET /admin/v2/brokers(/{cluster}|/health)?`)
 	notMonitors  = pattern(`GET /debug/.*`, `GET /api/v1/issuers`)
 	beyondTenant = pattern(`(PUT|POST|DELETE) /admin/v2/tenants/{tenant}`, `PUT /admin/v2/namespaces/.*/unload`,
-		`(POST|DELETE) .*/({tenant}/quota|resourcegroup.*)`, `(POST|DELETE) .*/(gatewayLabel|diskClasses)`, `GET /api/v1/.*/ledgers`)
-	readerMust = pattern(`GET /lookup/.*`, `GET .*/(topics|partitions|stats|subscriptions|lastMessageId|entry/{entry})`,
+		`(POST|DELETE) .*/({tenant}/quota|resourcegroup.*)`, `(POST|DELETE) .*/(gatewayLabel|diskClasses)`, `GET /api/v1/.*/ledgers`,
+		`(PUT|POST|DELETE) .*/migration.*`)
+	alsoMonitors = pattern(`GET .*/migration`)
+	readerMust   = pattern(`GET /lookup/.*`, `GET .*/(topics|partitions|stats|subscriptions|lastMessageId|entry/{entry})`,
 		`\w+ .*/{topic}/subscription/{subscription}.*`, `POST .*/(clearBacklog.*|(all_subscription|unsubscribe)/.*)`, `PUT .*/backlogSize`, `POST .*/export/flush`,
 		`GET /admin/v2/schemas/.*`, `POST /admin/v2/schemas/.*/(compatibility|version)`)
 	readerMustNot = pattern(`GET .*/(permissions.*|rules|retention|{topic}/properties|{tenant})`, `GET /admin/v2/namespaces/{tenant}/{namespace}`)
@@ -63,7 +65,7 @@ func expected(route, who string) verdict {
 		return either
 	case beyondTenant.MatchString(route):
 		return refused
-	case who == "owner":
+	case who == "owner", who == "watcher" && alsoMonitors.MatchString(route):
 		return served
 	case who != "reader" || readerMustNot.MatchString(route):
 		return refused

@@ -36,6 +36,7 @@ import (
 	"sluice/gateway"
 	"sluice/gateway/auth"
 	"sluice/gateway/client"
+	"sluice/geo/migrate"
 	"sluice/httpapi/internal/admin"
 	"sluice/httpapi/internal/registry"
 	"sluice/internal/accept"
@@ -67,6 +68,8 @@ type Config struct {
 	Admin func() (*gateway.Gateway, *client.Client)
 	// Exports is like Admin, for the exports.
 	Exports func() *export.Service
+	// Migrations is like Admin, for the migrations.
+	Migrations func() *migrate.Service
 	// Metadata says why if the node has no store yet. If it is nil, there are no routes for members.
 	Metadata func() (*metadata.Store, error)
 	// Auth returns nil while the node is starting. If it is nil itself, there is no authority.
@@ -138,7 +141,7 @@ func (s *Server) errorLog() *log.Logger {
 // routes is all that is served, each with what it needs.
 func (s *Server) routes() []route {
 	type f = http.HandlerFunc
-	pulsar := admin.New(admin.Config{Core: s.cfg.Admin, Exports: s.cfg.Exports, Version: s.version, Logger: s.cfg.Logger})
+	pulsar := admin.New(admin.Config{Core: s.cfg.Admin, Exports: s.cfg.Exports, Migrations: s.cfg.Migrations, Version: s.version, Logger: s.cfg.Logger})
 	all := []route{
 		{"GET /healthz", nothing, f(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })},
 		{"GET /readyz", nothing, f(s.ready)},

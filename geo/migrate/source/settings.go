@@ -5,6 +5,9 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
@@ -37,9 +40,33 @@ type SASL struct {
 	Password  string `json:"password,omitempty"`
 }
 
+// Check refuses settings that could reach no cluster. Its errors quote no secret.
+func (s Settings) Check() error {
+	_, err := s.options()
+	return err
+}
+
+// isAddress allows a host with no port, which is then Kafka's usual one.
+func isAddress(seed string) bool {
+	u, err := url.Parse("//" + seed)
+	if err != nil || u.Host != seed || u.Hostname() == "" || strings.ContainsAny(seed, ",;\"'") {
+		return false
+	}
+	if strings.Contains(u.Hostname(), ":") && seed[0] != '[' {
+		return false
+	}
+	port, err := strconv.ParseUint(u.Port(), 10, 16)
+	return err == nil && port > 0 || u.Port() == "" && !strings.HasSuffix(seed, ":")
+}
+
 func (s Settings) options() ([]kgo.Opt, error) {
 	if len(s.Seeds) == 0 {
 		return nil, fmt.Errorf("%w: they name no broker", ErrSettings)
+	}
+	for i, seed := range s.Seeds {
+		if !isAddress(seed) { // and so may be a URL with a password
+			return nil, fmt.Errorf("%w: address %d of %d is not HOST:PORT", ErrSettings, i+1, len(s.Seeds))
+		}
 	}
 	opts := []kgo.Opt{kgo.SeedBrokers(s.Seeds...)}
 	if s.TLS != nil {

@@ -33,6 +33,7 @@ import (
 	"sluice/gateway"
 	"sluice/gateway/auth"
 	"sluice/gateway/client"
+	"sluice/geo/migrate"
 	"sluice/httpapi/internal/login"
 	"sluice/httpapi/internal/turns"
 )
@@ -51,10 +52,11 @@ const (
 // Config configures a Handler.
 type Config struct {
 	// Core returns nils while there is no gateway to ask.
-	Core    func() (*gateway.Gateway, *client.Client)
-	Exports func() *export.Service // may be nil
-	Version func(context.Context) (string, error)
-	Logger  *slog.Logger
+	Core       func() (*gateway.Gateway, *client.Client)
+	Exports    func() *export.Service  // may be nil
+	Migrations func() *migrate.Service // may be nil
+	Version    func(context.Context) (string, error)
+	Logger     *slog.Logger
 }
 
 // Handler serves everything under /admin/, /lookup/ and /api/v1/.
@@ -123,7 +125,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err := h.checkOrigin(r); err != nil {
 		return nil, err
 	}
-	req := &request{version: h.cfg.Version, exports: h.cfg.Exports, way: login.WayOf(r)}
+	req := &request{version: h.cfg.Version, exports: h.cfg.Exports, migrations: h.cfg.Migrations, way: login.WayOf(r)}
 	var err error
 	if req.gateway, req.client = h.cfg.Core(); req.gateway != nil {
 		req.catalog, req.auth = req.gateway.Catalog(), req.gateway.Auth()
@@ -157,7 +159,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, err
 	}
 	reply, err := route.serve(req, ctx)
-	if r.Method != http.MethodGet {
+	if r.Method != http.MethodGet && !req.polled {
 		req.audit(r.Method+" "+r.URL.EscapedPath(), err)
 	}
 	return reply, err

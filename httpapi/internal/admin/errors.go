@@ -15,6 +15,7 @@ import (
 	"sluice/gateway/quota"
 	"sluice/gateway/schema"
 	"sluice/gateway/subscription"
+	"sluice/geo/migrate"
 )
 
 // refusal is an error of this package's own, which knows its status.
@@ -60,6 +61,14 @@ func statusOf(err error) int {
 		return http.StatusForbidden
 	case is(auth.ErrNotFound, export.ErrNotFound, quota.ErrNotFound, catalog.ErrNoCluster, catalog.ErrNotFound, catalog.ErrNoNamespace, catalog.ErrNoTenant, subscription.ErrNotFound, client.ErrNoMessage):
 		return http.StatusNotFound
+	case is(migrate.ErrNoMigration):
+		return http.StatusNotFound
+	case is(migrate.ErrInvalid):
+		return http.StatusPreconditionFailed
+	case is(migrate.ErrConflict):
+		return http.StatusConflict
+	case is(migrate.ErrSource):
+		return http.StatusBadGateway
 	case is(schema.ErrNoSchema):
 		return http.StatusNotFound
 	case is(schema.ErrIncompatible, schema.ErrReferenced, schema.ErrNotDeleted):

@@ -15,6 +15,7 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/client"
+	"sluice/geo/migrate"
 	"sluice/httpapi/internal/login"
 	"sluice/metadata"
 )
@@ -28,17 +29,20 @@ const (
 
 // request is one call, and what serves it.
 type request struct {
-	gateway *gateway.Gateway
-	catalog *catalog.Catalog
-	client  *client.Client
-	auth    *auth.Authority
-	exports func() *export.Service
-	version func(context.Context) (string, error)
+	gateway    *gateway.Gateway
+	catalog    *catalog.Catalog
+	client     *client.Client
+	auth       *auth.Authority
+	exports    func() *export.Service
+	migrations func() *migrate.Service
+	version    func(context.Context) (string, error)
 
 	principal *auth.Principal
 	way       login.Way
 	// audited is what the audit log says of a change beside its path, as pairs for slog. No secret may be in it.
 	audited []any
+	// polled marks a request that only asked how far some work has come, and is not audited.
+	polled bool
 
 	path  map[string]string // the route's wildcards, unescaped
 	query url.Values

@@ -137,7 +137,7 @@ func routes() []route {
 		fresh("POST", subscriptionPath+"/expireMessages/{seconds}", toConsume, (*r).expireByAge),
 		fresh("GET", subscriptionPath+"/position/{count}", toConsume, (*r).peek),
 	}, userRoutes(), issuerRoutes(), ruleRoutes(), policyRoutes(), quotaRoutes(), resourceGroupRoutes(),
-		dynamicRoutes(), clusterRoutes(), propertyRoutes(), backlogRoutes(), layoutRoutes(), schemaRoutes(), strategyRoutes(), exportRoutes())
+		dynamicRoutes(), clusterRoutes(), propertyRoutes(), backlogRoutes(), layoutRoutes(), schemaRoutes(), strategyRoutes(), exportRoutes(), migrationRoutes())
 }
 
 // Routes lists every one, as METHOD PATH.

@@ -69,7 +69,7 @@ func newRoot(environ []string) *cobra.Command {
 		c.subscriptionsCommand(), c.tenantsCommand(), c.namespacesCommand(), c.ledgersCommand(), c.bookiesCommand(), c.membersCommand(), c.statusCommand(),
 		c.exportCommand(), c.sqlCommand(),
 		c.usersCommand(), c.aclsCommand(), c.clustersCommand(), c.quotasCommand(), c.resourceGroupsCommand(),
-		c.schemasCommand(),
+		c.schemasCommand(), c.migrateCommand(),
 	} {
 		cmd.GroupID = "client"
 		c.bind(cmd.PersistentFlags())

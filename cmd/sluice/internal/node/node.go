@@ -124,7 +124,7 @@ func (n *Node) start(ctx context.Context) error {
 	n.phase.Store(new("starting"))
 	if sockets := n.sockets(HTTP); len(sockets) > 0 || s.behindProxy() {
 		n.http = httpapi.New(httpapi.Config{
-			Node: n, Admin: n.admin, Exports: n.exporter, Metadata: n.metadata, Auth: n.httpAuth(), Enforce: s.access.enforce,
+			Node: n, Admin: n.admin, Exports: n.exporter, Migrations: n.migrator, Metadata: n.metadata, Auth: n.httpAuth(), Enforce: s.access.enforce,
 			Metrics: n.metrics, Profiling: s.profiling, Logger: n.logger,
 		})
 		n.serve("HTTP", n.http, sockets...)

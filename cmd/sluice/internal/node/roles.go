@@ -229,6 +229,14 @@ func (n *Node) admin() (*gateway.Gateway, *client.Client) {
 	return n.gateway, n.client
 }
 
+// migrator is nil while admin gives nils.
+func (n *Node) migrator() *migrate.Service {
+	if n.serving() != nil {
+		return nil
+	}
+	return n.migrations
+}
+
 func (n *Node) startFrontends(context.Context) error {
 	s := n.settings
 	if n.gateway != nil { // with no listener too, for its part in migrations
