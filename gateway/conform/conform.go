@@ -135,6 +135,8 @@ func (in *inspector) inspect(b record.Batch) (*Refusal, error) {
 		rec := &r.Record
 		if rec.Placeholder != "" {
 			why = flawf(unreadable, "it cannot be checked (%s)", rec.Placeholder)
+		} else if values && r.FalseNull() {
+			why = flawf(mismatch, "its value is marked as null, and has a payload")
 		}
 		if why == nil && keys && rec.Key != nil {
 			why, err = judge(in.keys, "key", rec.Key, rec.SchemaVersion[:0])

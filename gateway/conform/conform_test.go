@@ -160,6 +160,8 @@ func TestNothingIsAWayRoundTheCheck(t *testing.T) {
 	r.passes(r.pulsar(message(prefix+good, 0)))
 	r.passes(r.pulsar(message("", 0).With(recordtest.Proto{}.Text(6, "tombstone"))))
 	r.refuses(r.pulsar(message("", 2)), "nick")
+	r.passes(r.pulsar(message("", 2).With(recordtest.Proto{}.Int(25, 1))))
+	r.refuses(r.pulsar(message(bad, 2).With(recordtest.Proto{}.Int(25, 1))), "marked as null")
 	r.refuses(r.pulsar(message(good, 0)), "names no schema")
 	r.refuses(r.pulsar(message(good, 9)), "version 8")
 	r.refuses(r.pulsar(message(good, 2).Encrypt()), "encrypted")

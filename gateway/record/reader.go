@@ -37,6 +37,8 @@ type Reader struct {
 
 	raw   []byte // the current record of a batch, as it is stored
 	keyed Keyed
+
+	falseNull bool
 }
 
 // cursor is how far a Reader has come.
@@ -110,6 +112,10 @@ func (r *Reader) Next() bool {
 	r.index, r.left = r.index+1, r.left-1
 	return true
 }
+
+// FalseNull reports whether the current record is marked as null and has a payload
+// all the same, which a Pulsar client that ignores the mark delivers.
+func (r *Reader) FalseNull() bool { return r.falseNull }
 
 // moveTo goes to a Kafka record's place, if that leaves room for those after it.
 func (r *Reader) moveTo(offsetDelta int32) bool {
@@ -233,7 +239,7 @@ func (r *Reader) setSingle(s *single) {
 	if out.SchemaVersion == nil {
 		out.SchemaVersion = []byte{}
 	}
-	if !s.nullValue {
+	if r.falseNull = s.nullValue && len(s.value) > 0; !s.nullValue {
 		out.Value = s.value
 	}
 	out.Key = r.keyOf(s)

@@ -13,7 +13,7 @@ import org.apache.pulsar.common.schema.SchemaType;
 /** A topic with both schema policies, to which a Kafka producer has written Avro of two versions. */
 public class Guests extends Scenario {
     static final String TOPIC = "guests";
-    static final byte[] BAD = {8, 'b', 'a', 'd', 2};
+    static final byte[] BAD = {8, 'b', 'a', 'd'};
 
     public void readAndWrite() throws Exception {
         var consumer = client.newConsumer(Schema.AUTO_CONSUME()).topic(TOPIC).subscriptionName("s")
