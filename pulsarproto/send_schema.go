@@ -65,7 +65,7 @@ func (c client) outlivesQuota() bool {
 // owe reports whether a send's refusal will be given when the producer reconnects.
 func (p *producer) owe(err error) bool {
 	s := p.session
-	if _, refused := errors.AsType[*conform.Refusal](err); !refused || !s.client.outlivesQuota() {
+	if _, refused := errors.AsType[*conform.RefusalError](err); !refused || !s.client.outlivesQuota() {
 		return false
 	}
 	s.mu.Lock()

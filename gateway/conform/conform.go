@@ -46,7 +46,7 @@ func New(schemas *schema.Store, metrics prometheus.Registerer) *Checker {
 	return c
 }
 
-// Check returns a *Refusal if a batch that has just been parsed does not match
+// Check returns a *RefusalError if a batch that has just been parsed does not match
 // the schemas of its topic's values and keys. Any other error may pass.
 func (c *Checker) Check(ctx context.Context, topic metadata.TopicName, b record.Batch) error {
 	in := c.begin(topic)
@@ -114,13 +114,13 @@ func (in *inspector) refresh(ctx context.Context) error {
 }
 
 // inspect does not block, for its reader may hold a turn to decompress.
-func (in *inspector) inspect(b record.Batch) (*Refusal, error) {
+func (in *inspector) inspect(b record.Batch) (*RefusalError, error) {
 	_, values := in.values.Subject().Latest()
 	_, keys := in.keys.Subject().Latest()
 	if !values && !keys || b.Marker != 0 {
 		return nil, nil
 	}
-	refusal := Refusal{}
+	refusal := RefusalError{}
 	if why := opaque(b); why != nil {
 		refusal.add(0, why)
 		return new(refusal), nil

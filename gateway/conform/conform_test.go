@@ -99,7 +99,7 @@ func (r rig) passes(b record.Batch) {
 func (r rig) refuses(b record.Batch, saying ...string) (indexes []int32) {
 	r.Helper()
 	err := r.Check(r.Context(), r.topic, b)
-	refusal, refused := errors.AsType[*Refusal](err)
+	refusal, refused := errors.AsType[*RefusalError](err)
 	if !refused || !errors.Is(err, record.ErrInvalid) || slices.ContainsFunc(saying, func(s string) bool { return !strings.Contains(err.Error(), s) }) {
 		r.Fatalf("got %v, want a refusal that says %q", err, saying)
 	}

@@ -31,8 +31,8 @@ type flaw struct {
 
 func flawf(r reason, format string, args ...any) *flaw { return &flaw{r, fmt.Sprintf(format, args...)} }
 
-// Refusal is a batch that does not match its topic's schema. It is a record.ErrInvalid.
-type Refusal struct {
+// RefusalError is a batch that does not match its topic's schema. It is a record.ErrInvalid.
+type RefusalError struct {
 	// Faults are those of its first bad records, in order. There is at least one.
 	Faults []Fault
 }
@@ -45,10 +45,10 @@ type Fault struct {
 	reason reason
 }
 
-func (r *Refusal) add(index int32, why *flaw) {
+func (r *RefusalError) add(index int32, why *flaw) {
 	text := fmt.Sprintf("record %d of the batch: %s", index, why.text)
 	r.Faults = append(r.Faults, Fault{index, strings.Clone(strings.ToValidUTF8(text[:min(len(text), maxFaultBytes)], "?")), why.reason})
 }
 
-func (r *Refusal) Error() string { return "the topic's schema refuses " + r.Faults[0].Text }
-func (r *Refusal) Unwrap() error { return record.ErrInvalid }
+func (r *RefusalError) Error() string { return "the topic's schema refuses " + r.Faults[0].Text }
+func (r *RefusalError) Unwrap() error { return record.ErrInvalid }
