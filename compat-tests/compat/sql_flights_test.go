@@ -101,10 +101,11 @@ func TestTrinoAndDuckDBAgreeWithAPublicDataSetThroughKills(t *testing.T) {
 	wire.set(0, "")
 	must(t, victim.Start(t.Context()))
 
-	// The second is inside a commit: the store has its metadata, and the node has not heard so.
+	// The second is inside a commit: readers can see its metadata, and the node has not heard so.
 	wire.set(1, ".metadata.json")
-	writeFlights(t, c, prefix, flights[2*third:])
+	writeFlights(t, c, prefix, flights[2*third:5*third/2])
 	victim, stray = wire.await(t)
+	writeFlights(t, c, prefix, flights[5*third/2:])
 	kill(victim, stray, len(flights))
 	user = live(victim)
 	table := flush(user)
