@@ -67,7 +67,7 @@ func TestTrinoAndDuckDBAgreeWithAPublicDataSetThroughKills(t *testing.T) {
 	user.run("topics", "set-schema-prefix", flightsTopic, "--enable")
 	prefix := registerAvro(t, c.Nodes[0], flightsTopic, flightSchema)
 	flush := func(u sqlUser) (table exportedTable) {
-		u.run("export", "flush", flightsTopic, "--timeout", "150s")
+		u.run("export", "flush", flightsTopic, "--wait", "150s")
 		u.decode(&table, "export", "table", flightsTopic)
 		return table
 	}
