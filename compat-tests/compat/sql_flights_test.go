@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path"
 	"path/filepath"
@@ -65,6 +66,8 @@ func TestTrinoAndDuckDBAgreeWithAPublicDataSetThroughKills(t *testing.T) {
 	user := live(nil)
 	user.run("topics", "create", flightsTopic, "--partitions", "3")
 	user.run("topics", "set-schema-prefix", flightsTopic, "--enable")
+	// A slot that moves while Pulsar's client writes then doubles nothing.
+	change(t, c.Nodes[0], http.MethodPost, "/admin/v2/namespaces/public/default/deduplication", "true")
 	prefix := registerAvro(t, c.Nodes[0], flightsTopic, flightSchema)
 	flush := func(u sqlUser) (table exportedTable) {
 		u.run("export", "flush", flightsTopic, "--wait", "150s")
@@ -159,13 +162,15 @@ func writeFlights(t *testing.T, c *harness.Cluster, prefix []byte, flights []fli
 	client, err := pulsar.NewClient(pulsar.ClientOptions{URL: "pulsar://" + c.Nodes[0].PulsarAddr, Logger: log.DefaultNopLogger(), EnableTransaction: true})
 	must(t, err)
 	defer client.Close()
-	// With a name and deduplication, a slot that moves meanwhile doubles nothing.
-	change(t, c.Nodes[0], "POST", "/admin/v2/namespaces/public/default/deduplication", "true")
 	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: flightsTopic, Schema: schema, SendTimeout: -1})
 	must(t, err)
 	defer producer.Close()
-	byPulsar := func(f flight, in pulsar.Transaction) {
-		producer.SendAsync(ctx, &pulsar.ProducerMessage{Key: f.Dest, Value: f, EventTime: f.TimeHour, Transaction: in},
+	// Once this client has batched a transaction's message, it puts that transaction's id on every later batch.
+	transactional, err := client.CreateProducer(pulsar.ProducerOptions{Topic: flightsTopic, Schema: schema, SendTimeout: -1, DisableBatching: true})
+	must(t, err)
+	defer transactional.Close()
+	byPulsar := func(p pulsar.Producer, f flight, in pulsar.Transaction) {
+		p.SendAsync(ctx, &pulsar.ProducerMessage{Key: f.Dest, Value: f, EventTime: f.TimeHour, Transaction: in},
 			func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { check(err) })
 	}
 	kafka := goClient(t, c, kgo.DefaultProduceTopic(flightsTopic), kgo.TransactionalID("flights"), kgo.TransactionTimeout(toolTimeout))
@@ -177,7 +182,7 @@ func writeFlights(t *testing.T, c *harness.Cluster, prefix []byte, flights []fli
 			func(_ *kgo.Record, err error) { check(err) })
 	}
 	end := func(how kgo.TransactionEndTry) {
-		must(t, errors.Join(kafka.Flush(ctx), producer.FlushWithCtx(ctx), context.Cause(ctx)))
+		must(t, errors.Join(kafka.Flush(ctx), producer.FlushWithCtx(ctx), transactional.FlushWithCtx(ctx), context.Cause(ctx)))
 		must(t, kafka.EndTransaction(ctx, how))
 	}
 
@@ -187,7 +192,7 @@ func writeFlights(t *testing.T, c *harness.Cluster, prefix []byte, flights []fli
 			if f.Line%2 == 1 {
 				byKafka(f)
 			} else {
-				byPulsar(f, nil)
+				byPulsar(producer, f, nil)
 			}
 		}
 		end(kgo.TryCommit)
@@ -198,7 +203,7 @@ func writeFlights(t *testing.T, c *harness.Cluster, prefix []byte, flights []fli
 		for _, f := range chunk[:50] {
 			f.Line = -f.Line
 			byKafka(f)
-			byPulsar(f, doomed)
+			byPulsar(transactional, f, doomed)
 		}
 		end(kgo.TryAbort)
 		must(t, doomed.Abort(ctx))
