@@ -13,8 +13,13 @@ import (
 
 // The defaults and bounds of Options.
 const (
-	DefaultCommitInterval, MinCommitInterval, MaxCommitInterval = time.Minute, 100 * time.Millisecond, 24 * time.Hour
-	DefaultFileBytes, MinFileBytes, MaxFileBytes                = 128 << 20, 1 << 20, 1 << 30
+	DefaultCommitInterval = time.Minute
+	MinCommitInterval     = 100 * time.Millisecond
+	MaxCommitInterval     = 24 * time.Hour
+
+	DefaultFileBytes = 128 << 20
+	MinFileBytes     = 1 << 20
+	MaxFileBytes     = 1 << 30
 )
 
 const (

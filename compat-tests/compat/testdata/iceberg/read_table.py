@@ -8,7 +8,9 @@ from pyiceberg.table import StaticTable
 
 def main(location: str, day: str, next_day: str) -> None:
     table = StaticTable.from_metadata(location)
-    one_day = table.scan(f"_timestamp >= '{day}T00:00:00+00:00' and _timestamp < '{next_day}T00:00:00+00:00'")
+    one_day = table.scan(
+        f"_timestamp >= '{day}T00:00:00+00:00' and _timestamp < '{next_day}T00:00:00+00:00'"
+    )
     undated = table.scan("_timestamp is null")
     history = [
         {
@@ -19,7 +21,13 @@ def main(location: str, day: str, next_day: str) -> None:
         for snapshot in table.snapshots()
         if snapshot.summary is not None
     ]
-    rows = table.scan().to_arrow().sort_by("_offset").select(["_offset", "n", "note"]).to_pylist()
+    rows = (
+        table.scan()
+        .to_arrow()
+        .sort_by("_offset")
+        .select(["_offset", "n", "note"])
+        .to_pylist()
+    )
     aside = StaticTable.from_metadata(f"{location}/set-aside").scan().to_arrow()
     found = {
         "rows": [f"{row['_offset']} {row['n']} {row['note']}" for row in rows],
