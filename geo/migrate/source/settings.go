@@ -1,15 +1,15 @@
 package source
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
@@ -33,11 +33,15 @@ type TLS struct {
 	AnyHost bool `json:"anyHost,omitempty"`
 }
 
-// SASL is a login.
+// SASL is a login. For OAUTHBEARER, the user and the password are a client's id and secret at TokenURL.
 type SASL struct {
 	Mechanism string `json:"mechanism"`
 	User      string `json:"user,omitempty"`
 	Password  string `json:"password,omitempty"`
+
+	TokenURL   string            `json:"tokenUrl,omitempty"`
+	Scope      string            `json:"scope,omitempty"`
+	Extensions map[string]string `json:"extensions,omitempty"`
 }
 
 // Check refuses settings that could reach no cluster. Its errors quote no secret.
@@ -70,14 +74,17 @@ func (s Settings) options() ([]kgo.Opt, error) {
 	}
 	opts := []kgo.Opt{kgo.SeedBrokers(s.Seeds...)}
 	if s.TLS != nil {
-		config, err := s.TLS.config()
+		dial, err := s.TLS.dialer()
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrSettings, err)
 		}
-		opts = append(opts, kgo.DialTLSConfig(config))
+		opts = append(opts, kgo.Dialer(dial))
 	}
 	if s.SASL == nil {
 		return opts, nil
+	}
+	if err := s.SASL.Check(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrSettings, err)
 	}
 	switch login := (scram.Auth{User: s.SASL.User, Pass: s.SASL.Password}); s.SASL.Mechanism {
 	case "PLAIN":
@@ -87,33 +94,22 @@ func (s Settings) options() ([]kgo.Opt, error) {
 	case "SCRAM-SHA-512":
 		return append(opts, kgo.SASL(login.AsSha512Mechanism())), nil
 	default:
-		return nil, fmt.Errorf("%w: the SASL mechanism %.64q is not PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512", ErrSettings, s.SASL.Mechanism)
+		return append(opts, kgo.SASL(oauth.Oauth(newTokens(*s.SASL, s.TLS).auth))), nil
 	}
 }
 
-func (t *TLS) config() (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if t.CA != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(t.CA)) {
-			return nil, errors.New("the trusted certificates are not PEM")
-		}
+// Check refuses a login that is incomplete, or has what its mechanism would not use.
+func (s *SASL) Check() error {
+	endpoint, err := url.Parse(s.TokenURL)
+	switch bearer := s.Mechanism == "OAUTHBEARER"; {
+	case !bearer && !slices.Contains([]string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"}, s.Mechanism):
+		return fmt.Errorf("the SASL mechanism %.64q is not PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER", s.Mechanism)
+	case s.User == "" || s.Password == "":
+		return errors.New("the login needs a user and a password")
+	case !bearer && (s.TokenURL != "" || s.Scope != "" || len(s.Extensions) > 0):
+		return errors.New("a token endpoint, a scope and extensions are only for OAUTHBEARER")
+	case bearer && (err != nil || endpoint.Host == "" || endpoint.Scheme != "https" && endpoint.Scheme != "http"):
+		return errors.New("the token endpoint is not an https:// or http:// URL")
 	}
-	if t.Cert != "" || t.Key != "" {
-		pair, err := tls.X509KeyPair([]byte(t.Cert), []byte(t.Key))
-		if err != nil {
-			return nil, fmt.Errorf("the client's certificate: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	if config.InsecureSkipVerify = t.AnyHost; t.AnyHost {
-		config.VerifyConnection = func(state tls.ConnectionState) error {
-			opts := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool()}
-			for _, cert := range state.PeerCertificates[1:] {
-				opts.Intermediates.AddCert(cert)
-			}
-			_, err := state.PeerCertificates[0].Verify(opts)
-			return err
-		}
-	}
-	return config, nil
+	return nil
 }

@@ -37,7 +37,7 @@ func Dial(s Settings) (_ *Cluster, err error) {
 	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), 9)
 	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 9)
 	opts = append(opts, kgo.ClientID("sluice-migration"), kgo.MaxVersions(versions), kgo.DisableClientMetrics(),
-		kgo.MetadataMinAge(100*time.Millisecond), kgo.DialTimeout(5*time.Second), kgo.RetryTimeout(3*time.Second))
+		kgo.MetadataMinAge(100*time.Millisecond), kgo.DialTimeout(dialTimeout), kgo.RetryTimeout(3*time.Second))
 	c := &Cluster{}
 	if c.main, err = kgo.NewClient(opts...); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrSettings, err)

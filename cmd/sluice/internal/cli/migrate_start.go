@@ -3,13 +3,16 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"sluice/cmd/sluice/internal/clientconfig"
 	"sluice/geo/migrate"
 	"sluice/internal/config"
 )
@@ -18,24 +21,54 @@ func (m *migration) startCommand() *cobra.Command {
 	var r migrate.Request
 	var rate int64
 	cmd := m.verb("start", "Copy the source's topics and groups, and then follow them", func(ctx context.Context, a admin) (report, error) {
+		if rate != 0 {
+			r.Rate = new(max(rate, 0))
+		}
+		m.warnIfSecretsInTheClear(a, r)
 		if err := a.send(ctx, http.MethodPut, m.path, r); err != nil {
 			return nil, err
 		}
 		return m.status(ctx, a)
 	})
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if r.Topics = m.topics; cmd.Flags().Changed("rate") {
-			r.Rate = new(max(rate, 0))
-		}
-		if len(r.Source.Seeds) == 0 {
-			return errors.New("give the source's brokers as --source HOST:PORT")
-		}
-		return r.Source.Check()
-	}
-	cmd.Flags().Var(config.List(&r.Source.Seeds), "source", "some of the Kafka cluster's brokers, as the gateways reach them: HOST:PORT[,...]")
-	cmd.Flags().Var(perSecond{config.Limit(&rate, config.Size(&rate, 0, math.MaxInt64))}, "rate",
+	cmd.Flags().Var(perSecond{config.Limit(&rate, config.Size(&rate, 1, math.MaxInt64))}, "rate",
 		"the most bytes a second that the whole cluster replays, such as 50MiB (at first unlimited)")
+	return m.withSource(cmd, &r)
+}
+
+// withSource gives a command the flags that say what to migrate, and fills r from them before it runs.
+func (m *migration) withSource(cmd *cobra.Command, r *migrate.Request) *cobra.Command {
+	var brokers []string
+	var path string
+	cmd.Flags().Var(config.List(&brokers), "source", "some of the Kafka cluster's brokers, as the gateways reach them: HOST:PORT[,...]")
+	cmd.Flags().StringVar(&path, "command-config", "", "a Kafka client's properties file, for TLS and SASL")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		r.Topics, r.Source.Seeds = m.topics, clientconfig.Seeds(strings.Join(brokers, ","))
+		return m.readSource(r, path)
+	}
 	return m.withTopics(cmd)
+}
+
+func (m *migration) readSource(r *migrate.Request, path string) error {
+	if path != "" {
+		file, err := clientconfig.Open(path, m.environ)
+		if err != nil {
+			return err
+		}
+		if r.Source, err = file.Source(r.Source.Seeds); err != nil {
+			return err
+		}
+	}
+	if len(r.Source.Seeds) == 0 {
+		return errors.New("give the source's brokers as --source HOST:PORT, or as bootstrap.servers in --command-config")
+	}
+	return r.Source.Check()
+}
+
+func (m *migration) warnIfSecretsInTheClear(a admin, r migrate.Request) {
+	secret := r.Source.SASL != nil || r.Source.TLS != nil && r.Source.TLS.Key != ""
+	if u, err := url.Parse(a.base); err == nil && secret && u.Scheme == "http" && !isLoopback(u.Hostname()) {
+		fmt.Fprintf(m.stderr, "sluice: warning: the source's credentials go to %s unencrypted; use an https:// --admin-url\n", u.Host)
+	}
 }
 
 // perSecond lets a size be written as a rate.
