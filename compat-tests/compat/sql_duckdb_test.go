@@ -1,6 +1,9 @@
 package compat
 
 import (
+	"encoding/pem"
+	"net/http/httptest"
+	"net/http/httputil"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"sluice/compat-tests/harness"
+	"sluice/offload/offloadtest/s3test"
 )
 
 const (
@@ -58,6 +62,18 @@ func TestSQLOverTablesInMinIO(t *testing.T) {
 	minio := harness.RunObjectStore(t, harness.NewMinIO)
 	c := harness.Run(t, harness.WithEnv(minio.Env, harness.Standalone("--offload-url", minio.URL)))
 	checkViews(t, c, newSQLUser(t, c.Nodes[0], minio.Env...), "--duckdb-flag=-unsigned")
+
+	secure := httptest.NewTLSServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", minio.Nodes[0].HTTPAddr },
+	})
+	defer secure.Close()
+	authority := tempFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
+	const query = "SELECT min(n) FROM orders"
+	trusting := newSQLUser(t, c.Nodes[0], append(s3test.Env(secure.URL), "AWS_CA_BUNDLE="+authority)...)
+	expectLines(t, trusting.duckdb(query, "--duckdb-flag=-unsigned"), sqlRow(1))
+	wary := newSQLUser(t, c.Nodes[0], append(s3test.Env(secure.URL), "AWS_CA_BUNDLE=")...)
+	out, _ := wary.sql("--duckdb-flag=-unsigned", query).CombinedOutput()
+	expectMatch(t, string(out), "(?i)error.*certificate")
 }
 
 func checkViews(t *testing.T, c *harness.Cluster, user sqlUser, flags ...string) {
