@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
@@ -26,7 +24,6 @@ const (
 	// maxRoundFiles ends a round that meets that many dates, or schemas.
 	maxRoundFiles = 8 << 10
 	maxNewSchemas = 8
-	maxShapes     = 256
 	// bufferShrinkage is a guess at how much smaller the rows in memory will be in their file.
 	bufferShrinkage = 4
 	// concurrentFinishes bounds the files whose last parts are on their way to the store.
@@ -37,8 +34,7 @@ const (
 type output struct {
 	tables    *tables
 	fileBytes int64
-	resolver  *schema.Resolver
-	shapes    map[shapeKey]shapeOrNot
+	shapes    *shapes
 
 	schema  *iceberg.Schema
 	changes [tableKinds]icetable.Change
@@ -57,25 +53,16 @@ type draft[W interface{ Close() (columns.Stats, error) }] struct {
 	rows   W
 }
 
-type shapeKey struct {
-	id      schema.ID
-	message string
-}
-
-type shapeOrNot struct {
-	shape *columns.Shape
-	err   error
-}
-
 // newOutput is for records that were all written before the call.
-func newOutput(ctx context.Context, ts *tables, resolver *schema.Resolver, fileBytes int64) (*output, error) {
-	resolver.Begin(time.Now())
-	if err := resolver.Refresh(ctx); err != nil {
+func newOutput(ctx context.Context, ts *tables, schemas *schema.Store, subject schema.Name, fileBytes int64) (_ *output, err error) {
+	o := &output{tables: ts, fileBytes: fileBytes, open: map[icetable.Date]*draft[*columns.Writer]{}, waiting: map[icetable.Date][]byte{}}
+	o.shapes, err = newShapes(ctx, schemas, subject, func() {
+		for _, d := range o.open {
+			d.rows.Forget()
+		}
+	})
+	if err != nil {
 		return nil, err
-	}
-	o := &output{
-		tables: ts, fileBytes: fileBytes, resolver: resolver, shapes: map[shapeKey]shapeOrNot{},
-		open: map[icetable.Date]*draft[*columns.Writer]{}, waiting: map[icetable.Date][]byte{},
 	}
 	o.schema, o.changes[rowsTable].LastColumnID = ts[rowsTable].Schema()
 	o.uploads.SetLimit(concurrentFinishes)
@@ -102,7 +89,7 @@ func (o *output) add(ctx context.Context, partition int32, r *record.Record) err
 
 // write makes a record a row, or sets it aside.
 func (o *output) write(ctx context.Context, date icetable.Date, partition int32, r *record.Record) error {
-	shape, payload, err := o.shapeOf(r)
+	shape, payload, err := o.shapes.of(r)
 	if err == nil {
 		err = o.appendRow(ctx, date, partition, r, shape, payload)
 	}
@@ -113,32 +100,6 @@ func (o *output) write(ctx context.Context, date icetable.Date, partition int32,
 		return err
 	}
 	return o.setAside(ctx, partition, r, err.Error())
-}
-
-func (o *output) shapeOf(r *record.Record) (*columns.Shape, []byte, error) {
-	if r.Value == nil || r.Placeholder != "" {
-		return nil, nil, nil
-	}
-	found, err := o.resolver.Resolve(r.Value, r.SchemaVersion)
-	if err != nil {
-		if errors.Is(err, schema.ErrSchemaless) {
-			return nil, r.Value, nil
-		}
-		return nil, nil, err
-	}
-	key := shapeKey{id: found.ID}
-	if found.Message != nil {
-		key.message = fmt.Sprint(found.Message)
-	}
-	s, known := o.shapes[key]
-	if !known {
-		if len(o.shapes) == maxShapes {
-			clear(o.shapes)
-		}
-		s.shape, s.err = columns.ShapeOf(found.Kind, found.Schema, found.Message)
-		o.shapes[key] = s
-	}
-	return s.shape, found.Payload, s.err
 }
 
 func (o *output) appendRow(ctx context.Context, date icetable.Date, partition int32, r *record.Record, shape *columns.Shape, payload []byte) (err error) {

@@ -125,6 +125,26 @@ func TestSchemaIsFollowedAndUndecodableRecordsAreSetAsideWithTheReason(t *testin
 	}
 }
 
+func TestRoundKeepsSchemasByTheirSize(t *testing.T) {
+	r := newRig(t, 1, nil)
+	const docBytes = 500 << 10
+	var prefixes []string
+	for i := range maxShapeBytes/(parsedGrowth*docBytes) + 1 {
+		prefixes = append(prefixes, r.register(`{"name":"n","type":"int","doc":"`+strings.Repeat(string(rune('a'+i)), docBytes)+`"}`))
+	}
+	forgotten := -1
+	s, err := newShapes(t.Context(), r.Gateway.Schemas(), schema.OfTopic(r.Name), func() { forgotten++ })
+	r.OK(err)
+	for _, prefix := range prefixes {
+		_, _, err := s.of(&record.Record{Value: []byte(prefix + "\x02")})
+		r.OK(err)
+	}
+	_, _, err = s.of(&record.Record{Value: []byte("\x00\x00\x00\x00\x63\x02")})
+	if r.Is(err, schema.ErrUnknown); forgotten != 1 || len(s.known) != 1 {
+		t.Fatalf("it has let go %d times, and keeps %d of %d", forgotten, len(s.known), len(prefixes))
+	}
+}
+
 func (r *rig) compact() {
 	r.Helper()
 	r.OK(r.Gateway.Compact(r.Context(), r.Record(), 0))

@@ -24,7 +24,7 @@ const (
 func (r *runner) round(ctx context.Context, ts *tables, extents []client.Extent) error {
 	began := time.Now()
 	// Every record up to the goal is written by now, and so is its schema.
-	out, err := newOutput(ctx, ts, r.cfg.Gateway.Schemas().Resolver(schema.OfTopic(r.current.Name)), r.state.FileBytes)
+	out, err := newOutput(ctx, ts, r.cfg.Gateway.Schemas(), schema.OfTopic(r.current.Name), r.state.FileBytes)
 	if err != nil {
 		return err
 	}
