@@ -182,11 +182,16 @@ func (s *Shelf[T]) Apply(ctx context.Context, owner NamespaceRecord, remove []st
 }
 
 // Advance stores head, and with it deletes and stores up to 126 other records, if head's
-// key is still as it was read and owner still exists. Otherwise it fails with ErrChanged.
-func (s *Shelf[T]) Advance(ctx context.Context, owner NamespaceRecord, head Item[T], remove []string, put map[string]T) error {
+// key is still as it was read, owner still exists and the absent topics still do not.
+// Otherwise it fails with ErrChanged.
+func (s *Shelf[T]) Advance(ctx context.Context, owner NamespaceRecord, head Item[T], remove []string, put map[string]T, absent ...TopicName) error {
+	guards := []Cond{{Key: namespaceKey(owner.Name), Revision: owner.Created, Created: true}}
+	for _, topic := range absent {
+		guards = append(guards, Cond{Key: topicKey(topic)})
+	}
 	_, err := s.store.replaceWith(ctx, s.name.items()+head.Key, head.Modified, head.Writes, func(writes []uint64) any {
 		return Item[T]{Value: head.Value, Writes: writes}
-	}, s.ops(remove, put), Cond{Key: namespaceKey(owner.Name), Revision: owner.Created, Created: true})
+	}, s.ops(remove, put), guards...)
 	return s.shown(ctx, err)
 }
 

@@ -18,6 +18,7 @@ type draft struct {
 	head    head
 	remove  []string
 	put     map[string]stored
+	absent  []metadata.TopicName // when it lands
 }
 
 func (d *draft) putSubject(name string, subject Subject) {
@@ -58,10 +59,10 @@ func (s *Store) change(ctx context.Context, ns metadata.Namespace, decide func(*
 		}
 		s.collect(&d)
 		guard.Key, guard.Value = keyOf(ns, headKey), stored{Head: &d.head}
-		if err = s.shelf.Advance(ctx, owner, guard, d.remove, d.put); !errors.Is(err, metadata.ErrChanged) {
+		if err = s.shelf.Advance(ctx, owner, guard, d.remove, d.put, d.absent...); !errors.Is(err, metadata.ErrChanged) {
 			return err
 		}
-		if err := s.cfg.Catalog.Sync(ctx); err != nil { // it may be the namespace that changed
+		if err := s.cfg.Catalog.Sync(ctx); err != nil { // it may be the namespace, or a topic, that changed
 			return err
 		}
 	}

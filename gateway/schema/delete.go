@@ -129,6 +129,7 @@ func (s *Store) Forget(ctx context.Context, topic metadata.TopicName) error {
 				return nil
 			}
 		}
+		d.absent = []metadata.TopicName{topic, twin} // a producer that reconnects makes it again at once
 		d.putSubject(name.Subject, Subject{})
 		return nil
 	})

@@ -80,8 +80,9 @@ func (s *Store) Register(ctx context.Context, name Name, r Registration) (v Vers
 			return err
 		}
 		subject := s.Subject(name)
-		stamped, found := subject.Stamped, false
+		stamped := subject.Stamped
 		subject.Stamped = stamped || r.Pulsar
+		var found bool
 		if v, found = s.existing(name, subject, c, r); !found {
 			if v, err = s.add(ctx, d, name, &subject, c, r); err != nil {
 				return err

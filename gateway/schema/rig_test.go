@@ -63,11 +63,11 @@ func (r rig) put(name Name, reg Registration) string {
 	return fmt.Sprint(v.Number, "/", v.ID)
 }
 
-func (r rig) refuses(name Name, reg Registration, want error) error {
+func (r rig) refuses(name Name, reg Registration, want error) (message string) {
 	r.t.Helper()
 	_, err := r.Register(r.t.Context(), name, reg)
 	r.is(err, want)
-	return err
+	return err.Error()
 }
 
 func (r rig) configure(name Name, c Config) {

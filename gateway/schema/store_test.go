@@ -78,8 +78,8 @@ func TestALevelComesFromTheSubjectTheNamespaceOrTheFace(t *testing.T) {
 	name, fewer := subjectNamed("s"), withFields("a")
 	r.put(name, withFields("a", "price"))
 	fewer.Level = Full
-	if err := r.refuses(name, fewer, ErrIncompatible); !strings.Contains(err.Error(), "price") || !strings.Contains(err.Error(), "FULL") {
-		t.Errorf("the refusal names no field or level: %v", err)
+	if why := r.refuses(name, fewer, ErrIncompatible); !strings.Contains(why, "price") || !strings.Contains(why, "FULL") {
+		t.Errorf("the refusal names no field or level: %s", why)
 	}
 	r.configure(subjectNamed(""), Config{Level: Backward})
 	r.configure(name, Config{Level: Forward})
@@ -201,6 +201,21 @@ func TestAVersionOnPulsarsMessagesIsNotIssuedAgainWhileTheTopicLives(t *testing.
 	r.put(name, withFields("c", "d?")) // by Kafka's side, whose subjects outlive topics
 	r.is(r.Forget(t.Context(), topic), nil)
 	r.same(len(r.Subject(name).Versions), "2")
+}
+
+func TestATopicThatIsMadeAgainUnseenKeepsItsSchema(t *testing.T) {
+	r := newRig(t)
+	topic := metadata.TopicName{Namespace: catalog.Default(), Name: "orders"}
+	r.put(OfTopic(topic), withFields("a").asPulsar())
+	lagging := r.another()
+	lagging.cfg.Catalog.Close()
+	_, err := r.cfg.Catalog.Create(t.Context(), topic, 1, metadata.Policies{})
+	r.is(err, nil)
+	if err := lagging.Forget(t.Context(), topic); err == nil {
+		t.Error("a gateway that cannot see the topics said that it had forgotten one")
+	}
+	r.is(r.Sync(t.Context()), nil)
+	r.same(r.Subjects(topic.Namespace, false), "[orders-value]")
 }
 
 func TestWhatIsReferredToStays(t *testing.T) {
