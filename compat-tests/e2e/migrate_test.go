@@ -106,6 +106,10 @@ func TestMigrationFromASecuredSourceByTheCommands(t *testing.T) {
 	target.run(1, start, "check the trust store")
 	configure("wrong "+moverPassword, filepath.Base(secured.PKI.CAFile))
 	target.run(1, start, "SASL_AUTHENTICATION_FAILED")
+	pair, err := secured.PKI.Client("mover")
+	must(t, err)
+	must(t, os.WriteFile(file, fmt.Appendf(nil, "security.protocol=ssl\nssl.ca.location=%s\nssl.certificate.location=%s\nssl.key.location=%s", secured.PKI.CAFile, pair.CertFile, pair.KeyFile), 0o600))
+	target.run(0, start+" --source "+source.node.KafkaTLSAddr, "orders")
 	configure(moverPassword, filepath.Base(secured.PKI.CAFile))
 	target.run(0, start, "orders", "10 MiB/s")
 
@@ -143,7 +147,7 @@ func TestMigrationFromASecuredSourceByTheCommands(t *testing.T) {
 
 	log, err := os.ReadFile(target.node.LogPath)
 	must(t, err)
-	if leak := regexp.MustCompile(`.*(mover's|mover:secret|unchosen).*`).FindString(string(log) + target.told.String()); leak != "" {
+	if leak := regexp.MustCompile(`.*(mover's|mover:secret|PRIVATE KEY|unchosen).*`).FindString(string(log) + target.told.String()); leak != "" {
 		t.Errorf("this was logged or shown: %s", leak)
 	}
 	for _, audited := range []string{`PUT /api/v1` + route + `.*source.*` + source.node.KafkaTLSAddr, route + `/promote.*done\W+true`, `DELETE /api/v1` + route} {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sluice/geo/migrate"
 	"sluice/internal/config"
 	"sluice/metadata"
 )
@@ -67,7 +68,9 @@ func repeat[T any, R round[T]](ctx context.Context, m *migration, a admin, verb 
 			awaited, turn = "an answer: "+err.Error(), turn+1
 		}
 		m.progress.show("%.150s", printable("Waiting for "+awaited))
-		if time.Since(moved) >= m.patience {
+		if time.Since(moved) >= m.patience && m.replaying(ctx, a) {
+			moved = time.Now()
+		} else if time.Since(moved) >= m.patience {
 			return nil, fmt.Errorf("%s has made no progress for %s, and was waiting for %s; it is safe to run again", verb, config.FormatDuration(m.patience), awaited)
 		}
 		select {
@@ -79,6 +82,12 @@ func repeat[T any, R round[T]](ctx context.Context, m *migration, a admin, verb 
 			return nil, fmt.Errorf("%s is not done after %s, and was waiting for %s; it is safe to run again", verb, config.FormatDuration(m.limit), awaited)
 		}
 	}
+}
+
+// replaying finds the progress that a reply hides when the one partition that it names waits for its turn.
+func (m *migration) replaying(ctx context.Context, a admin) bool {
+	s, err := m.status(ctx, a)
+	return err == nil && slices.ContainsFunc(s.Topics, func(t migrate.TopicStatus) bool { return t.State == migrate.Replaying && t.BytesPerSecond > 0 })
 }
 
 // mayPass is true of what a gateway's restart, or the source's, may cause.

@@ -27,6 +27,7 @@ type scripted struct {
 
 	mu       sync.Mutex
 	others   []metadata.Listener
+	status   string // if set, it answers every GET, out of turn
 	requests []string
 }
 
@@ -37,6 +38,10 @@ func newScripted(t *testing.T, replies ...string) *scripted {
 		defer s.mu.Unlock()
 		if r.URL.Path == httpapi.IdentityPath {
 			_ = json.NewEncoder(w).Encode(httpapi.Identity{Home: defaultNamespace, Gateway: true, Listeners: s.others})
+			return
+		}
+		if r.Method == http.MethodGet && s.status != "" {
+			fmt.Fprint(w, s.status)
 			return
 		}
 		body, _ := io.ReadAll(r.Body)
@@ -162,6 +167,11 @@ func TestMigrateWaitsOnlyWhileThereIsProgress(t *testing.T) {
 	stuck := newScripted(t, `{"waiting":"the source"}`).migrate("rollback --all --patience 1s")
 	down := newScripted(t, "").migrate("verify --patience 1s")
 	limited := newScripted(t, `{"waiting":"the copy"}`).migrate("verify --timeout 1s")
+	throttled := newScripted(t, append(slices.Repeat([]string{`{"waiting":"partition 0"}`}, 4), `{"done":true}`)...)
+	throttled.mu.Lock()
+	throttled.status = `{"topics":[{"state":"replaying","bytesPerSecond":1}]}`
+	throttled.mu.Unlock()
+	throttled.migrate("verify --patience 1s").prints("0 differences")
 	slow.prints("a promoted 120ms")
 	stuck.fails("no progress for 1s, and was waiting for the source")
 	down.fails("no progress for 1s")

@@ -22,6 +22,11 @@ import (
 // maxFileBytes has room for a JDK's whole trust store several times.
 const maxFileBytes = 2 << 20
 
+var (
+	word   = regexp.MustCompile(`^[\w.$-]{1,100}$`)
+	quoted = regexp.MustCompile(`^(".+"|'.+')$`)
+)
+
 // File is a client's settings.
 type File struct {
 	path       string
@@ -84,6 +89,9 @@ func (f *File) fail(s setting, format string, args ...any) {
 func (f *File) get(names ...string) setting {
 	for _, name := range names {
 		if s := f.literal(name); s.key != "" {
+			if quoted.MatchString(s.value) && !strings.HasSuffix(name, "password") && !strings.HasSuffix(name, "secret") {
+				f.fail(s, "the quotes around its value would be part of it; remove them")
+			}
 			s.value = strings.TrimSpace(f.expand(s))
 			return s
 		}
@@ -108,8 +116,6 @@ func (f *File) literal(name string) setting {
 	s.value = strings.TrimSpace(s.value)
 	return s
 }
-
-var word = regexp.MustCompile(`^"?[\w.$-]{1,100}"?$`)
 
 // shown is a value that should be a name. Anything more may be a secret that has run into it.
 func (s setting) shown() string {

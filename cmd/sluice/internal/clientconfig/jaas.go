@@ -33,7 +33,7 @@ func parseJAAS(text string) (loginModule, error) {
 		}
 	}
 	if len(tokens) < 2 || !slices.Contains([]string{"required", "requisite", "sufficient", "optional"}, strings.ToLower(tokens[1])) {
-		return loginModule{}, errors.New(`it must begin with a login module's class and "required", with no quotes around the whole`)
+		return loginModule{}, errors.New(`it must begin with a login module's class and "required"`)
 	}
 	m := loginModule{tokens[0], map[string]string{}}
 	for tokens = tokens[2:]; len(tokens) > 0 && tokens[0] != ";"; tokens = tokens[3:] {
