@@ -69,12 +69,22 @@ func (s *session) createTopic(ctx context.Context, req *kmsg.CreateTopicsRequest
 		return nil, err
 	}
 	if !validateOnly {
-		return topics.Create(ctx, draft.Name, partitions, draft.Overrides)
+		return s.create(ctx, draft.Name, partitions, draft.Overrides)
 	}
 	if err := topics.Sync(ctx); err != nil {
 		return nil, err
 	}
 	return draft, topics.Validate(draft.Name, partitions, draft.Overrides)
+}
+
+// create makes a topic, unless a migration is about to bring one of that name.
+func (s *session) create(ctx context.Context, name metadata.TopicName, partitions int32, overrides metadata.Policies) (*catalog.Topic, error) {
+	if m := s.server.migrations; m != nil {
+		if err := m.Expect(ctx, name); err != nil {
+			return nil, refuse(kerr.LeaderNotAvailable, "the topic is to be copied from the source of a migration: %v", err)
+		}
+	}
+	return s.server.gateway.Catalog().Create(ctx, name, partitions, overrides)
 }
 
 // partitionsWanted takes only a count from an assignment, and nothing from the

@@ -12,7 +12,8 @@ import (
 	"sluice/metadata"
 )
 
-// deleteRecords serves DeleteRecords, but not for a topic that is only compacted.
+// deleteRecords serves DeleteRecords, but not for a topic that is only compacted, nor for
+// a fenced one, whose records a rollback counts from the start to know where to resume.
 func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, timeoutOf(req.TimeoutMillis))
 	defer cancel()
@@ -35,7 +36,7 @@ func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 		}
 	}
 	parallel(deletions, parallelReads, func(d *deletion) {
-		if d.await(ctx, noEpoch) && d.topic.Policy.Compaction.Cleanup == metadata.CleanupCompact {
+		if d.await(ctx, noEpoch) && (d.topic.Policy.Compaction.Cleanup == metadata.CleanupCompact || d.log.Mode() == metadata.WriteFenced) {
 			d.err = kerr.PolicyViolation
 		} else if d.err == nil {
 			if start, err := deleteBefore(ctx, d.log, d.before); err != nil {

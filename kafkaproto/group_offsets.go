@@ -106,7 +106,9 @@ func (s *session) committed(ctx context.Context, name string, asker *group.Asker
 		return group.Committed{}, err
 	}
 	if m := s.server.migrations; m != nil {
-		m.Resume(ctx, s.groupNamed(name))
+		if err := m.Resume(ctx, s.groupNamed(name)); err != nil {
+			return group.Committed{}, refuse(kerr.CoordinatorNotAvailable, "%v", err)
+		}
 	}
 	return s.server.groups.Offsets(ctx, s.groupNamed(name), asker, stable)
 }

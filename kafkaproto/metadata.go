@@ -130,7 +130,7 @@ func (s *session) autoCreate(ctx context.Context, missing []*topicLookup) {
 	topics := s.server.gateway.Catalog()
 	partitions := cmp.Or(topics.Inherited(s.namespace).AutoCreate.Partitions, topics.DefaultPartitions())
 	parallel(missing, parallelReads, func(l *topicLookup) {
-		l.topic, l.err = topics.Create(ctx, s.topicName(l.name), partitions, metadata.Policies{})
+		l.topic, l.err = s.create(ctx, s.topicName(l.name), partitions, metadata.Policies{})
 		if errors.Is(l.err, catalog.ErrExists) { // another client was first
 			l.topic, l.err = s.topics(authorized).byName(ctx, l.name)
 		} else {

@@ -22,8 +22,8 @@ type copier struct {
 	// checked is the leader that was seen to have that batch. A new one may have lost it.
 	checked *source.Leader
 	txns    map[id.Producer]managedlog.OpenTxn
-	// hollow is the source's end, if it has just had nothing to send before that.
-	hollow id.Offset
+	// unmarked is the source's end, if that has just been stable with a transaction open here.
+	unmarked id.Offset
 }
 
 func (c *copier) resume(ctx context.Context, out *managedlog.Log) error {
@@ -83,12 +83,14 @@ func (c *copier) prepare(b *record.Batch) error {
 	}
 	open, inTxn := c.txns[b.Producer.ID]
 	switch control := record.IsControl(b.Payload); {
+	case !b.Producer.Idempotent && b.Marker != 0: // it ends nothing, and is still no record
+		b.Txn, b.TxnStart = copiedTxn(0, b.Base), b.Base
 	case !b.Producer.Idempotent:
-		b.Marker = 0
 	case inTxn && b.Marker == 0 && (control || !record.IsTransactional(b.Payload)):
-		return fmt.Errorf("the source's compaction has removed the marker of the transaction at offset %d before it was copied", open.First)
+		return lostMarker(open.First)
 	case control && b.Marker == 0: // compaction has emptied it
 		b.Producer = record.Producer{}
+	case !inTxn && record.KafkaRecords(b.Payload) == 0: // likewise, so it need not wait for a marker
 	case record.IsTransactional(b.Payload):
 		if !inTxn {
 			open = managedlog.OpenTxn{ID: copiedTxn(b.Producer.ID, b.Base), First: b.Base}
@@ -103,12 +105,34 @@ func (c *copier) prepare(b *record.Batch) error {
 // advance notes that the log has accepted a prepared batch.
 func (c *copier) advance(b *record.Batch) {
 	switch _, open := c.txns[b.Producer.ID]; {
+	case !b.Producer.Idempotent:
 	case b.Marker != 0:
 		delete(c.txns, b.Producer.ID)
 	case b.Txn != (id.Txn{}) && !open:
 		c.txns[b.Producer.ID] = managedlog.OpenTxn{ID: b.Txn, First: b.Base}
 	}
 	c.end, c.from, c.last, c.lastSum = b.End(), b.End(), b.Header, record.KafkaChecksum(b.Payload)
+}
+
+// checkMarked fails if the copy has all that the source has, and a transaction is open only
+// here. A broker reads its two ends one after the other, so it must say so twice.
+func (c *copier) checkMarked(got *source.Fetched) error {
+	seen := c.unmarked
+	if c.unmarked = 0; len(c.txns) == 0 || c.end != got.End || got.Stable != got.End || got.Start == got.End {
+		return nil
+	}
+	if c.unmarked = got.End; seen != got.End {
+		return nil
+	}
+	first := got.End
+	for _, open := range c.txns {
+		first = min(first, open.First)
+	}
+	return lostMarker(first)
+}
+
+func lostMarker(first id.Offset) error {
+	return fmt.Errorf("the source's compaction has removed the marker of the transaction at offset %d before it was copied", first)
 }
 
 // copiedTxn names a transaction by its producer and where it began in a partition. No

@@ -128,7 +128,10 @@ func (l *link) copyBack(ctx context.Context, task task, t topic, index int32) er
 	if start > shared {
 		b.note("offsets %d to %d had been deleted here", shared, start-1)
 	}
-	sent, err := b.alreadySent(ctx, base)
+	if base > shared {
+		b.note("offsets %d to %d were written at the source after the promotion, and groups that had read on here pass over them", shared, base-1)
+	}
+	sent, err := b.alreadySent(ctx, task, base)
 	if err != nil {
 		return err
 	}
@@ -209,19 +212,31 @@ func (b *backfill) note(format string, args ...any) {
 	b.state.Notes = append(b.state.Notes, fmt.Sprintf("partition %d: ", b.index)+fmt.Sprintf(format, args...))
 }
 
-// alreadySent is how many records earlier attempts stored.
-func (b *backfill) alreadySent(ctx context.Context, base id.Offset) (sent int64, err error) {
-	end, err := b.bound(ctx, source.End, b.topic, b.index)
-	if err != nil || end == base {
+// alreadySent is how many records earlier attempts stored. It reads the source's log, since a broker
+// forgets a producer whose last record's timestamp is a day old, as those that go back may well be.
+func (b *backfill) alreadySent(ctx context.Context, task task, base id.Offset) (sent int64, err error) {
+	start, err := b.bound(ctx, source.Start, b.topic, b.index)
+	if err != nil {
 		return 0, err
 	}
-	err = b.persist(ctx, func(ctx context.Context) error {
-		last, err := b.source.LastSequence(ctx, b.at(b.topic, b.index), b.topic.Producer)
-		sent = last + 1
-		return err
-	})
-	for sent > 0 && sent+math.MaxInt32 < int64(end-base) { // sequences wrap
-		sent += math.MaxInt32 + 1
+	end, err := b.bound(ctx, source.End, b.topic, b.index)
+	for from := max(start, base); err == nil && from < end; task.report(returnal{Records: sent}) {
+		var batches []record.Batch
+		err = b.persist(ctx, func(ctx context.Context) (err error) {
+			batches, err = b.source.Read(ctx, b.at(b.topic, b.index), from, partitionBytes)
+			if err == nil && len(batches) == 0 && !b.topic.here.Policy.Compacted() {
+				return errHollow
+			}
+			return err
+		})
+		if len(batches) == 0 {
+			break
+		}
+		for _, batch := range batches {
+			if from = batch.End(); batch.Producer.Idempotent && batch.Producer.ID == b.topic.Producer {
+				sent += (batch.Producer.Sequence-sent)&math.MaxInt32 + int64(batch.Count) // sequences wrap
+			}
+		}
 	}
 	if sent < int64(end-base) {
 		b.note("the source was written to during the rollback, so groups may read some records twice")

@@ -3,6 +3,7 @@ package migrate
 import (
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -20,6 +21,12 @@ const (
 	// maxPendingBytes keeps one slow log from taking all the room.
 	maxPendingBytes = 24 << 20
 	fetchTimeout    = 30 * time.Second
+	// maxAlone bounds the fetches of one partition that follow a round.
+	maxAlone = 4
+	// If more than manyPartitions have had nothing for idleTime, they are asked for only
+	// once in idleTurn. Otherwise each record of a busy one would cost a request that names them all.
+	manyPartitions     = 128
+	idleTime, idleTurn = 2 * time.Second, 100 * time.Millisecond
 )
 
 // feeder copies the partitions that one broker leads.
@@ -28,6 +35,10 @@ type feeder struct {
 	broker int32
 	// resting are the followers whose last fetch failed, and when to try again.
 	resting map[*follower]rest
+	// busy are those that have lately had something to copy, and when.
+	busy map[*follower]time.Time
+	// idleUntil is when the others are next asked for.
+	idleUntil time.Time
 }
 
 type rest struct {
@@ -36,7 +47,7 @@ type rest struct {
 }
 
 func (l *link) feed(broker int32) {
-	d := feeder{link: l, broker: broker, resting: map[*follower]rest{}}
+	d := feeder{link: l, broker: broker, resting: map[*follower]rest{}, busy: map[*follower]time.Time{}}
 	for l.ctx.Err() == nil {
 		shifted := l.shifted.next()
 		followers, fetch := d.plan(time.Now())
@@ -44,32 +55,40 @@ func (l *link) feed(broker int32) {
 			sleep(l.ctx, fetch.Wait, shifted)
 			continue
 		}
-		d.round(followers, fetch)
+		if d.round(followers, fetch); len(followers) > len(d.busy)+manyPartitions {
+			d.idleUntil = time.Now().Add(idleTurn)
+		}
 	}
+}
+
+// candidates are the followers that a fetch may be for, and how long it may wait.
+func (d *feeder) candidates(now time.Time) ([]*follower, time.Duration) {
+	maps.DeleteFunc(d.resting, func(f *follower, _ rest) bool { return f.ctx.Err() != nil })
+	maps.DeleteFunc(d.busy, func(_ *follower, last time.Time) bool { return now.Sub(last) > idleTime })
+	if len(d.busy) > 0 && now.Before(d.idleUntil) {
+		return slices.Collect(maps.Keys(d.busy)), d.idleUntil.Sub(now)
+	}
+	return d.allFollowers(), fetchWait
 }
 
 // plan takes the pens of the followers that are to be fetched for now.
 func (d *feeder) plan(now time.Time) (chosen []*follower, fetch source.Fetch) {
-	layout, all := d.layout.Load(), d.allFollowers()
+	all, longest := d.candidates(now)
 	rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] }) // a broker fills its answer in order
+	layout := d.layout.Load()
 	allowance, wait := d.throttle.allowance(now)
-	fetch = source.Fetch{MaxBytes: fetchBytes, PartitionBytes: partitionBytes, Wait: fetchWait}
-	for f := range d.resting {
-		if f.ctx.Err() != nil {
-			delete(d.resting, f)
-		}
-	}
+	fetch = source.Fetch{MaxBytes: fetchBytes, PartitionBytes: partitionBytes, Wait: longest}
 	for _, f := range all {
 		p := layout.Partition(f.topic, f.log.Partition)
 		if p.Leader.Broker != d.broker || p.TopicID != f.sourceID || f.ctx.Err() != nil {
 			continue
 		}
 		f.mu.Lock()
-		loaded, full, replaying := f.out != nil, f.pending > maxPendingBytes, f.state.Known && !f.state.CaughtUp
+		loaded, full, known, caughtUp := f.out != nil, f.pending > maxPendingBytes, f.state.Known, f.state.CaughtUp
 		f.mu.Unlock()
 		switch {
 		case !loaded:
-		case replaying && wait > 0:
+		case known && !caughtUp && wait > 0:
 			fetch.Wait = min(fetch.Wait, wait)
 		case now.Before(d.resting[f].until):
 			fetch.Wait = min(fetch.Wait, d.resting[f].until.Sub(now))
@@ -77,7 +96,7 @@ func (d *feeder) plan(now time.Time) (chosen []*follower, fetch source.Fetch) {
 			fetch.Wait = min(fetch.Wait, retryPause/5)
 		default:
 			chosen, fetch.Partitions, fetch.From = append(chosen, f), append(fetch.Partitions, p), append(fetch.From, f.copier.offset(p.Leader))
-			if !f.progress().CaughtUp {
+			if !caughtUp {
 				fetch.MaxBytes = min(fetch.MaxBytes, allowance)
 			}
 		}
@@ -87,28 +106,27 @@ func (d *feeder) plan(now time.Time) (chosen []*follower, fetch source.Fetch) {
 }
 
 func (d *feeder) round(followers []*follower, fetch source.Fetch) {
-	ctx, cancel := context.WithTimeout(d.ctx, fetchTimeout)
-	defer cancel()
-	var watching sync.WaitGroup
-	watching.Go(func() { d.abandonIfDeposed(ctx, cancel, fetch.Partitions) })
-	fetched := d.source.Fetch(ctx, fetch)
-	cancel()
-	watching.Wait()
-
-	alone := !slices.ContainsFunc(fetched, func(got source.Fetched) bool { return len(got.Records) > 0 })
+	fetched, room, alone := d.fetch(fetch), fetch.MaxBytes, 0
+	for _, got := range fetched {
+		room -= len(got.Records)
+	}
 	for i, f := range followers {
-		if !f.progress().CaughtUp {
-			d.throttle.spend(len(fetched[i].Records))
+		p, got := fetch.Partitions[i], &fetched[i]
+		err := d.deliver(f, p, got, false)
+		if errors.Is(err, errHollow) && room > fetch.MaxBytes/2 && alone < maxAlone {
+			one := fetch
+			one.Partitions, one.From, one.Wait = fetch.Partitions[i:i+1], fetch.From[i:i+1], retryPause
+			got, alone = &d.fetch(one)[0], alone+1
+			err = d.deliver(f, p, got, true)
 		}
-		err := f.take(fetch.Partitions[i], &fetched[i], alone)
 		f.pen.Unlock()
 		trouble := ""
-		if err == nil {
+		if err == nil || errors.Is(err, errHollow) {
 			delete(d.resting, f)
 		} else {
 			pause := min(max(2*d.resting[f].pause, retryPause/2), d.cfg.Pace)
 			d.resting[f] = rest{time.Now().Add(pause), pause}
-			if !fetched[i].Skipped() && !errors.Is(err, errStopping) {
+			if !got.Skipped() && !errors.Is(err, errStopping) {
 				trouble = err.Error()
 				d.doubtLayout()
 			}
@@ -119,6 +137,28 @@ func (d *feeder) round(followers []*follower, fetch source.Fetch) {
 	}
 }
 
+func (d *feeder) fetch(fetch source.Fetch) []source.Fetched {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, cancel := context.WithTimeout(d.ctx, fetchTimeout)
+	defer cancel()
+	watching.Go(func() { d.abandonIfDeposed(ctx, cancel, fetch.Partitions) })
+	return d.source.Fetch(ctx, fetch)
+}
+
+func (d *feeder) deliver(f *follower, p source.Partition, got *source.Fetched, alone bool) error {
+	f.mu.Lock()
+	caughtUp := f.state.CaughtUp
+	f.mu.Unlock()
+	if !caughtUp {
+		d.throttle.spend(len(got.Records))
+	}
+	if len(got.Records) > 0 || got.End > f.copier.end {
+		d.busy[f] = time.Now()
+	}
+	return f.take(p, got, alone)
+}
+
 // abandonIfDeposed ends a fetch from a broker that hangs, once another leads in its place.
 func (d *feeder) abandonIfDeposed(ctx context.Context, abandon func(), partitions []source.Partition) {
 	for sleep(ctx, 2*fetchWait, nil) {
@@ -126,47 +166,5 @@ func (d *feeder) abandonIfDeposed(ctx context.Context, abandon func(), partition
 		if !slices.ContainsFunc(partitions, func(p source.Partition) bool { return layout.Partition(p.Topic, p.Index).Leader.Broker == d.broker }) {
 			abandon()
 		}
-	}
-}
-
-// throttle is a gateway's share of the rate of replay. It is spent after the fact.
-type throttle struct {
-	mu      sync.Mutex
-	rate    float64 // zero is no bound
-	balance float64
-	at      time.Time
-}
-
-// throttleSpan is how much of the rate one fetch may take.
-const throttleSpan = 250 * time.Millisecond
-
-func (t *throttle) set(rate float64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.rate = rate; rate == 0 {
-		t.balance = 0
-	}
-}
-
-// allowance is how much to ask for, or else how long to wait.
-func (t *throttle) allowance(now time.Time) (bytes int, wait time.Duration) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.rate == 0 {
-		return fetchBytes, 0
-	}
-	most := t.rate * throttleSpan.Seconds()
-	t.balance, t.at = min(t.balance+t.rate*now.Sub(t.at).Seconds(), most), now
-	if t.balance < 0 {
-		wait = time.Duration(min(-t.balance/t.rate, 1) * float64(time.Second))
-	}
-	return int(min(max(most, leastFetchBytes), fetchBytes)), wait
-}
-
-func (t *throttle) spend(bytes int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.rate > 0 {
-		t.balance -= float64(bytes)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"sluice/gateway/managedlog"
 	"sluice/gateway/slot"
+	"sluice/geo/migrate/source"
 	"sluice/internal/id"
 )
 
@@ -40,8 +41,9 @@ type follower struct {
 	ended    bool
 	problem  string // that is to stop the topic
 	state    progress
-	pending  int // bytes that are appended and not confirmed
-	inFlight int // forwarded writes that the source has yet to answer
+	checked  *source.Leader // as the copier's, and nil while the source is in doubt
+	pending  int            // bytes that are appended and not confirmed
+	inFlight int            // forwarded writes that the source has yet to answer
 	waiters  []waiter
 	strays   strays
 	sampled  sample
@@ -107,8 +109,7 @@ func (f *follower) run() {
 		}
 	}
 	f.stop()
-	f.ink.Lock()   // nothing is appended after this
-	f.ink.Unlock() //nolint:staticcheck // it only waits
+	f.awaitInk()
 	f.mu.Lock()
 	waiters, problem := f.waiters, f.problem
 	f.ended, f.waiters = true, nil
@@ -149,12 +150,21 @@ func (f *follower) load() (*managedlog.Log, error) {
 	return out, nil
 }
 
-// fail stops the topic's copy.
-func (f *follower) fail(format string, args ...any) {
-	f.mu.Lock()
-	f.problem = fmt.Sprintf("partition %d: ", f.log.Partition) + fmt.Sprintf(format, args...)
-	f.mu.Unlock()
-	f.stop()
+// awaitInk returns once whatever is appended next will have seen all that was done before the call.
+func (f *follower) awaitInk() {
+	f.ink.Lock()
+	defer f.ink.Unlock()
+}
+
+// fail stops the topic's copy, unless problem is nil, and returns that.
+func (f *follower) fail(problem error) error {
+	if problem != nil {
+		f.mu.Lock()
+		f.problem = fmt.Sprintf("partition %d: %v", f.log.Partition, problem)
+		f.mu.Unlock()
+		f.stop()
+	}
+	return problem
 }
 
 // confirm notes that the log has all before an offset, and answers the writes that waited for that.

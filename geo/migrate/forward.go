@@ -40,6 +40,8 @@ type Write struct {
 	Err error
 
 	follower *follower
+	to       source.Partition
+	after    id.Offset // the copy's end before the write was sent
 	payload  []byte
 	doubted  bool // an earlier try may have landed
 	settled  bool
@@ -93,7 +95,10 @@ func (s *Service) enter(l *link, writes []*Write, late bool) (entered []*Write) 
 			w.follower = l.follower(log)
 		}
 		// It is counted before the phase is read, so that a hold either sees it or is seen.
-		ready := w.follower != nil && w.follower.enter()
+		unready := errReplaying
+		if w.follower != nil {
+			unready = w.follower.enter(w)
+		}
 		item, _ := s.passages.Get(keyOf(w.Topic.Name.Namespace, w.Topic.Name.Name))
 		p, here := item.Value, s.catalog().ByID(log.Topic)
 		switch {
@@ -107,29 +112,43 @@ func (s *Service) enter(l *link, writes []*Write, late bool) (entered []*Write) 
 			w.refuse(fmt.Errorf("%w: the topic's migration has stopped: %s", managedlog.ErrWriteMode, p.Problem))
 		case p.Phase != following && p.Phase != "":
 			w.Err = errors.New("the topic is being promoted, or rolled back")
-		case !ready || p.Topic != log.Topic:
-			if w.Err = errors.New("the partition is still being copied from it; `sluice migrate status` shows how far"); late {
+		case errors.Is(unready, errNoLeader):
+			w.Err = unready
+		case unready != nil || p.Topic != log.Topic:
+			if w.Err = errReplaying; late {
 				w.refuse(fmt.Errorf("%w: %w", ErrNotYet, w.Err))
 			}
 		default:
 			entered = append(entered, w)
 			continue
 		}
-		if ready {
+		if unready == nil {
 			w.follower.leave()
 		}
 	}
 	return entered
 }
 
-func (f *follower) enter() bool {
+var (
+	errReplaying = errors.New("the partition is still being copied from it; `sluice migrate status` shows how far")
+	errNoLeader  = errors.New("the partition has no leader there that is known to have what was copied")
+)
+
+// enter counts a write in flight, and says where it goes. A leader that had lost records
+// would give it an offset at which the copy has another.
+func (f *follower) enter(w *Write) error {
+	w.to = f.link.layout.Load().Partition(f.topic, f.log.Partition)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.ended || !f.state.CaughtUp {
-		return false
+	switch {
+	case f.ended || !f.state.CaughtUp:
+		return errReplaying
+	case f.checked == nil || *f.checked != w.to.Leader || w.to.TopicID != f.sourceID:
+		return errNoLeader
 	}
+	w.after = f.state.End
 	f.inFlight++
-	return true
+	return nil
 }
 
 func (f *follower) leave() {
@@ -145,22 +164,19 @@ func (l *link) send(ctx context.Context, writes []*Write) (settled bool) {
 	if !found {
 		deadline = time.Now().Add(fetchTimeout)
 	}
-	layout, partitions, payloads := l.layout.Load(), make([]source.Partition, len(writes)), make([][]byte, len(writes))
+	partitions, payloads := make([]source.Partition, len(writes)), make([][]byte, len(writes))
 	for i, w := range writes {
 		if w.payload == nil {
 			w.payload = bytes.Clone(w.Batch.Payload) // the client may read it after the request's buffer is reused
 		}
-		partitions[i], payloads[i] = layout.Partition(w.Topic.Name.Name, w.Partition), w.payload
-		if partitions[i].TopicID != w.follower.sourceID {
-			partitions[i].Leader.Broker = -1
-		}
+		partitions[i], payloads[i] = w.to, w.payload
 	}
 	// Ending a request ends its connection, which others share: a producer that hangs up must not.
 	sending, cancel := context.WithDeadline(l.ctx, deadline.Add(time.Second))
 	defer cancel()
 	settled = true
 	for i, answer := range l.source.Produce(sending, partitions, payloads, time.Until(deadline)) {
-		writes[i].answer(answer, deadline)
+		writes[i].answer(sending, answer, deadline)
 		writes[i].follower.leave()
 		if settled = settled && writes[i].settled; answer.Err == nil {
 			l.metrics.forwarded.Add(float64(len(payloads[i])))
@@ -171,16 +187,16 @@ func (l *link) send(ctx context.Context, writes []*Write) (settled bool) {
 	return settled
 }
 
-func (w *Write) answer(answer source.Produced, deadline time.Time) {
+func (w *Write) answer(ctx context.Context, answer source.Produced, deadline time.Time) {
 	w.Err, w.doubted = answer.Err, w.doubted || answer.Err != nil && !answer.Unstored()
 	switch {
-	case answer.Err == nil && answer.Base >= 0:
+	case answer.Err == nil && (answer.Base >= w.after || w.isCopiedAt(ctx, answer.Base)):
 		w.settled = true
 		appended, done := managedlog.Appended{Base: answer.Base, LogTime: max(answer.LogTime, 0)}, w.Done
 		w.follower.await(waiter{answer.Base, answer.Base + id.Offset(w.Batch.Count), deadline, func(err error) { done(appended, err) }})
 	case answer.Err == nil:
 		w.doubted = true
-		w.refuse(errors.New("it gave no offset"))
+		w.refuse(fmt.Errorf("it gave offset %d, where the copy does not have the batch", answer.Base))
 	case errors.Is(answer.Err, kerr.TopicAuthorizationFailed), errors.Is(answer.Err, kerr.ClusterAuthorizationFailed):
 		w.refuse(fmt.Errorf("the source does not let the migration's login write to the topic: %w", answer.Err))
 	case answer.Refused():
@@ -188,4 +204,24 @@ func (w *Write) answer(answer source.Produced, deadline time.Time) {
 	case w.doubted && !w.Batch.Producer.Idempotent: // only its producer may risk writing it twice
 		w.refuse(answer.Err)
 	}
+}
+
+// isCopiedAt reports whether the source is right to take a write for a retry of the batch at an
+// offset. It is not if it has lost records, or if another of its producers has the same id.
+func (w *Write) isCopiedAt(ctx context.Context, base id.Offset) bool {
+	if base < 0 || !w.Batch.Producer.Idempotent {
+		return false
+	}
+	stored, err := w.follower.out.Read(ctx, base, 1)
+	defer stored.Release()
+	switch {
+	case err != nil:
+		return errors.Is(err, managedlog.ErrOutOfRange) // deleted since
+	case len(stored.List) == 0 || stored.List[0].Base > base:
+		return w.Topic.Policy.Compacted()
+	}
+	b := &stored.List[0]
+	_, retimed := b.LogTime()
+	return b.Base == base && b.Count == w.Batch.Count && b.Producer == w.Batch.Producer &&
+		(b.MaxTimestamp == w.Batch.MaxTimestamp || retimed || record.Held(*b) < b.Count)
 }

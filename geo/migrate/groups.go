@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"sluice/gateway/offsets"
 	"sluice/geo/migrate/source"
 	"sluice/internal/id"
@@ -20,8 +18,6 @@ import (
 const (
 	// fullRounds is how many rounds pass between looks at the groups that seem idle on both sides.
 	fullRounds = 10
-	// resumeTimeout bounds the wait of a group that starts here for its last commit at the source.
-	resumeTimeout = 3 * time.Second
 )
 
 // groupOffset is a group's position in a partition on both sides.
@@ -39,6 +35,8 @@ type groupOffset struct {
 type groupMemory struct {
 	mu     sync.Mutex
 	groups map[string]sight
+	// read is when the source's commits that were last applied had been asked for.
+	read map[string]time.Time
 }
 
 // sight is never modified.
@@ -68,15 +66,31 @@ func (m *groupMemory) keep(wanted func(group string) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.groups, func(group string, _ sight) bool { return !wanted(group) })
+	maps.DeleteFunc(m.read, func(_ string, at time.Time) bool { return time.Since(at) > roundTimeout })
+}
+
+// freshest reports whether no later reading of a group's commits at the source has been applied.
+func (m *groupMemory) freshest(group string, read time.Time) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if read.Before(m.read[group]) {
+		return false
+	}
+	if m.read == nil {
+		m.read = map[string]time.Time{}
+	}
+	m.read[group] = read
+	return true
 }
 
 func (l *link) followGroups() {
-	for round := 0; sleep(l.ctx, l.cfg.Pace, nil); round++ {
-		if l.reached.Load() {
+	for round, took := 0, time.Duration(0); sleep(l.ctx, min(max(l.cfg.Pace, 3*took), fullRounds*l.cfg.Pace), nil); round++ {
+		if began := time.Now(); l.reached.Load() {
 			ctx, cancel := context.WithTimeout(l.ctx, askTimeout)
 			_, err := l.levelAll(ctx, leveling{full: round%fullRounds == 0})
 			l.note("groups", err)
 			cancel()
+			took = time.Since(began) // so that many groups are not asked about all the time
 		}
 	}
 }
@@ -84,7 +98,8 @@ func (l *link) followGroups() {
 // leveling is one pass over groups.
 type leveling struct {
 	full, forced, resuming bool
-	ends                   map[source.Position]id.Offset
+	began                  time.Time // before the source's commits were read
+	ends                   map[source.Position]progress
 }
 
 func (l *link) coordinates(group string) bool {
@@ -95,6 +110,7 @@ func (l *link) coordinates(group string) bool {
 
 // levelAll copies, each way, the commits of the groups that are coordinated here, and returns those that it looked at.
 func (l *link) levelAll(ctx context.Context, pass leveling) (all []groupOffset, err error) {
+	pass.began = time.Now()
 	liveThere, unlisted := l.source.Groups(ctx)
 	maps.DeleteFunc(liveThere, func(group string, _ bool) bool { return !l.coordinates(group) })
 	liveHere, err := l.frontend.Groups(ctx, l.ns)
@@ -139,14 +155,14 @@ func (l *link) levelAll(ctx context.Context, pass leveling) (all []groupOffset, 
 }
 
 // endsFor says, for the partitions that groups have commits in at the source, how far both logs have the same records.
-func (l *link) endsFor(ctx context.Context, there map[string]map[source.Position]source.Commit) (map[source.Position]id.Offset, error) {
-	ends, copying := map[source.Position]id.Offset{}, map[string]topic{}
+func (l *link) endsFor(ctx context.Context, there map[string]map[source.Position]source.Commit) (map[source.Position]progress, error) {
+	ends, copying := map[source.Position]progress{}, map[string]topic{}
 	for _, commits := range there {
 		for at := range commits {
 			switch t := l.topic(at.Topic); {
 			case t.here == nil:
 			case t.Phase == promoted:
-				ends[at] = offsetAt(t.Ends, at.Index)
+				ends[at] = progress{End: offsetAt(t.Ends, at.Index)}
 			case t.running():
 				copying[t.name] = t
 			}
@@ -157,7 +173,7 @@ func (l *link) endsFor(ctx context.Context, there map[string]map[source.Position
 	}
 	found, err := l.ask(ctx, survey{Action: reportProgress}, slices.Collect(maps.Values(copying)))
 	for _, p := range found.Partitions {
-		ends[p.Position] = p.Progress.End
+		ends[p.Position] = p.Progress
 	}
 	return ends, err
 }
@@ -166,10 +182,11 @@ func (l *link) endsFor(ctx context.Context, there map[string]map[source.Position
 func (l *link) level(ctx context.Context, pass leveling, group string, there map[source.Position]source.Commit, liveThere bool) (found []groupOffset, err error) {
 	was, _ := l.groups.get(group)
 	var now sight
+	var fresh bool
 	var send map[source.Position]source.Commit
 	err = l.frontend.Revise(ctx, offsets.Group{Namespace: l.ns, Name: group}, func(liveHere bool, have []offsets.TopicCommits) (store []offsets.Commit) {
 		now = sight{here: map[source.Position]id.Offset{}, there: map[source.Position]id.Offset{}, settled: !liveHere, liveThere: liveThere}
-		send, found = map[source.Position]source.Commit{}, nil
+		send, found, fresh = map[source.Position]source.Commit{}, nil, l.groups.freshest(group, pass.began)
 		for at, s := range standings(have, there, was) {
 			if s.there != nil {
 				now.there[at] = s.there.Offset
@@ -180,8 +197,8 @@ func (l *link) level(ctx context.Context, pass leveling, group string, there map
 			}
 			s.liveHere, s.liveThere, s.resuming, s.forced = liveHere, liveThere, pass.resuming, pass.forced
 			s.shared = t.Phase.copies() || t.Phase == returned && t.Ends == nil && pass.forced
-			var known bool
-			if s.end, known = pass.ends[at]; known {
+			copied, known := pass.ends[at]
+			if s.end = copied.End; known && fresh {
 				if c := s.toCopy(); c != nil {
 					s.here, s.native = c, false
 					store = append(store, offsets.Commit{
@@ -211,7 +228,7 @@ func (l *link) level(ctx context.Context, pass leveling, group string, there map
 	if err != nil {
 		return nil, fmt.Errorf("group %s: %w", group, err)
 	}
-	if !pass.resuming {
+	if !pass.resuming && fresh {
 		l.groups.put(group, now)
 	}
 	return found, nil
@@ -238,36 +255,6 @@ func standings(have []offsets.TopicCommits, there map[source.Position]source.Com
 		all[at] = s
 	}
 	return all
-}
-
-// Resume brings a group's commits up to date before they are read, so that a group that has
-// just stopped at the source goes on from its very last. If the source does not answer, it does nothing.
-func (s *Service) Resume(ctx context.Context, group offsets.Group) {
-	l := s.link(group.Namespace)
-	if l == nil || !l.reached.Load() || !l.coordinates(group.Name) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, resumeTimeout)
-	defer cancel()
-	for {
-		there, err := l.source.Commits(ctx, []string{group.Name}, true)
-		if errors.Is(err, kerr.UnstableOffsetCommit) && sleep(ctx, retryPause, nil) {
-			continue
-		}
-		if len(there[group.Name]) == 0 {
-			return
-		}
-		ends, _ := l.endsFor(ctx, there) // a partition that nobody reports keeps its commit
-		was, _ := l.groups.get(group.Name)
-		found, _ := l.level(ctx, leveling{resuming: true, ends: ends}, group.Name, there[group.Name], was.liveThere)
-		ahead := func(o groupOffset) bool {
-			end, known := ends[o.Position]
-			return o.LiveHere && !o.Native && o.There != nil && (!known || o.There.Offset > end) && l.topic(o.Topic).running()
-		}
-		if !slices.ContainsFunc(found, ahead) || !sleep(ctx, retryPause, nil) {
-			return
-		}
-	}
 }
 
 // surveyGroups levels every group here, and reports those with commits in some topics.

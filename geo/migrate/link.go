@@ -140,6 +140,20 @@ func (l *link) halt(ctx context.Context, t topic, problem string) error {
 	})
 }
 
+func (t topic) unsettled() bool {
+	return t.here != nil && t.here.Mode != t.Phase.mode() && t.here.Mode != metadata.WriteTerminated
+}
+
+// settleModes passes over the topics that seem settled, since a namespace's updates take turns.
+func (l *link) settleModes(ctx context.Context, topics []topic) error {
+	return each(topics, func(t topic) error {
+		if !t.unsettled() {
+			return nil
+		}
+		return l.settleMode(ctx, t.name)
+	})
+}
+
 // settleMode gives a topic the write mode of its phase. It reads the phase after the
 // topic, so that of two who race the one with the later phase writes last.
 func (l *link) settleMode(ctx context.Context, name string) error {
@@ -148,7 +162,7 @@ func (l *link) settleMode(ctx context.Context, name string) error {
 			return err
 		}
 		t := l.topic(name)
-		if t.Topic != here.ID || here.Mode == t.Phase.mode() || here.Mode == metadata.WriteTerminated {
+		if t.here = here; t.Topic != here.ID || !t.unsettled() {
 			return errUnchanged
 		}
 		here.Mode = t.Phase.mode()
@@ -225,7 +239,7 @@ func (l *link) doubtLayout() {
 	}
 }
 
-// partitions lists all of some topics' at the source, as many as each has here.
+// partitionsOf lists all of some topics' at the source, as many as each has here.
 func partitionsOf(layout *source.Layout, topics []topic) (all []source.Partition) {
 	for _, t := range topics {
 		for index := range t.here.Partitions {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -19,8 +18,6 @@ const (
 	DefaultQuiet = 5 * time.Second
 	// callTime is about the longest that Promote and Rollback work before they report.
 	callTime = 12 * time.Second
-	// drainTimeout bounds a hold, and holdTimeout one whose gateway has died.
-	drainTimeout, holdTimeout = 4 * time.Second, 6 * time.Second
 	// heldTogether is the most topics that are held at once.
 	heldTogether = 32
 )
@@ -125,7 +122,7 @@ func (p *promotion) step(ctx context.Context, all []topic) error {
 			left = append(left, t)
 		}
 	}
-	if err := refused.or(each(done, func(t topic) error { return p.settleMode(ctx, t.name) })); err != nil {
+	if err := refused.or(p.settleModes(ctx, done)); err != nil {
 		return err
 	}
 	if len(left) > 0 {
@@ -138,7 +135,7 @@ func (p *promotion) step(ctx context.Context, all []topic) error {
 			return err
 		}
 		if done = append(done, some...); time.Since(p.began) > callTime {
-			return errors.New("the rest of the topics")
+			return fmt.Errorf("the rest of the topics; %d are promoted", len(done))
 		}
 	}
 	if len(left) == 0 && !p.reached.Load() {
@@ -172,7 +169,8 @@ func (p *promotion) inspect(ctx context.Context, topics []topic) error {
 		return err
 	}
 	err = p.judge(topics, found, func(t topic, index int32, at progress) error {
-		switch lag := ends[t.name][index] - at.End; {
+		// Under load, one of many partitions is always a little behind the latest ends.
+		switch lag := p.before[t.name][index] - at.End; {
 		case at.Trouble != "":
 			return errors.New(at.Trouble)
 		case !at.CaughtUp || lag > 0:
@@ -229,97 +227,6 @@ func (p *promotion) judge(topics []topic, found findings, check func(topic, int3
 		}
 	}
 	return refused.or(waiting)
-}
-
-// cutOver holds the writes to some topics, drains them and promotes them. If it fails they follow again.
-func (p *promotion) cutOver(ctx context.Context, topics []topic) (err error) {
-	hold, began := rand.Uint64()|1, time.Now()
-	ctx = context.WithoutCancel(ctx) // a caller that hangs up must not leave writes held
-	draining, cancel := context.WithTimeout(ctx, drainTimeout)
-	defer cancel()
-	held := func(ctx context.Context, edit func(topic, *passage)) error {
-		return each(topics, func(t topic) error {
-			return p.edit(ctx, t, func(now *passage) error {
-				if now.Phase != holding || now.Hold != hold {
-					return fmt.Errorf("the hold on topic %s was ended", t.name)
-				}
-				edit(t, now)
-				return nil
-			})
-		})
-	}
-	defer func() {
-		if err != nil { // what this leaves undone, the steward does
-			_ = each(topics, func(t topic) error { return cmp.Or(p.release(ctx, t, hold), p.settleMode(ctx, t.name)) })
-		}
-	}()
-	err = each(topics, func(t topic) error {
-		return p.edit(draining, t, func(now *passage) error {
-			if !now.running() { // another's hold is taken over, and that call fails
-				return fmt.Errorf("topic %s is no longer following", t.name)
-			}
-			now.Phase, now.Hold, now.Ends = holding, hold, nil
-			return nil
-		})
-	})
-	if err != nil {
-		return err
-	}
-	if _, err := p.ask(draining, survey{Action: awaitAnswers}, topics); err != nil {
-		return fmt.Errorf("the source's answers to forwarded writes: %w", err)
-	}
-	ends, err := p.settledEnds(draining, topics)
-	if err != nil {
-		return err
-	}
-	if err := held(draining, func(t topic, now *passage) { now.Ends = ends[t.name] }); err != nil {
-		return err
-	}
-	if err := p.drain(draining, topics, ends); err != nil {
-		return err
-	}
-	err = held(ctx, func(_ topic, now *passage) {
-		now.Phase, now.Hold, now.HeldMs = promoted, 0, time.Since(began).Milliseconds()
-	})
-	if err != nil {
-		return err
-	}
-	p.cfg.Logger.Info("promoted topics", "namespace", p.ns, "topics", namesOf(topics), "held", time.Since(began))
-	return each(topics, func(t topic) error { return p.settleMode(ctx, t.name) })
-}
-
-// drain waits for the copy to end just where the source does.
-func (p *promotion) drain(ctx context.Context, topics []topic, ends map[string][]id.Offset) error {
-	found, err := p.ask(ctx, survey{Action: awaitEnds}, topics)
-	if err != nil {
-		return fmt.Errorf("the copy to drain: %w", err)
-	}
-	after, err := p.bounds(ctx, source.End, topics)
-	if err != nil {
-		return err
-	}
-	return p.judge(topics, found, func(t topic, index int32, at progress) error {
-		switch end := ends[t.name][index]; {
-		case at.End != end || after[t.name][index] != end:
-			return errors.New("the source was written to while writes were held")
-		case !at.CaughtUp:
-			return errors.New("its new owner has yet to check the copy")
-		case at.OpenTxns > 0:
-			return errors.New("a transaction has no marker here, though the source has ended it")
-		}
-		return nil
-	})
-}
-
-// release ends a hold that has not led to a promotion.
-func (l *link) release(ctx context.Context, t topic, hold uint64) error {
-	return l.edit(ctx, t, func(p *passage) error {
-		if p.Phase != holding || p.Hold != hold {
-			return errUnchanged
-		}
-		p.Phase, p.Hold, p.Ends = following, 0, nil
-		return nil
-	})
 }
 
 // lastCommits takes the groups' offsets once more. None can be past the ends, so writes need not wait for it.

@@ -27,7 +27,9 @@ func (s *Service) Rollback(ctx context.Context, ns metadata.Namespace, pattern s
 	if err != nil {
 		return Outcome{}, err
 	}
-	return l.repeat(ctx, topics, func(topics []topic) error { return l.rollBack(ctx, pattern, topics) }), nil
+	o := l.repeat(ctx, topics, func(topics []topic) error { return l.rollBack(ctx, pattern, topics) })
+	o.Warnings = l.onlyHere(pattern)
+	return o, nil
 }
 
 func (l *link) rollBack(ctx context.Context, pattern string, topics []topic) error {
@@ -46,7 +48,7 @@ func (l *link) rollBack(ctx context.Context, pattern string, topics []topic) err
 			return fmt.Errorf("topic %s is being promoted", t.name)
 		}
 	}
-	if err := each(slices.Concat(unpromoted, back), func(t topic) error { return l.settleMode(ctx, t.name) }); err != nil {
+	if err := l.settleModes(ctx, slices.Concat(unpromoted, back)); err != nil {
 		return err
 	}
 	if len(unpromoted) > 0 {

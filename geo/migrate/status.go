@@ -66,7 +66,7 @@ func (s *Service) Status(ctx context.Context, ns metadata.Namespace, pattern str
 	m, partitions := l.migration(), found.byPartition()
 	status := Status{
 		Source: m.Source.Seeds, ClusterID: m.ClusterID, Patterns: m.Patterns, Rate: m.Rate,
-		Topics: []TopicStatus{}, Warnings: append([]string{}, found.Notes...),
+		Topics: []TopicStatus{}, Warnings: append(append([]string{}, found.Notes...), l.onlyHere(pattern)...),
 	}
 	if err != nil {
 		status.Warnings = append(status.Warnings, "a gateway did not report: "+err.Error())

@@ -31,14 +31,14 @@ const (
 // to do twice at once, so a steward that has been deposed does no harm.
 func (l *link) steward() {
 	slots := l.cfg.Gateway.Slots()
-	holds, missing := map[uint64]time.Time{}, map[id.Topic]time.Time{}
+	missing := map[id.Topic]time.Time{}
+	l.running.Go(l.mend)
 	for round := 0; sleep(l.ctx, l.cfg.Pace, nil); round++ {
 		if _, err := slots.Claim(slots.OfKey(l.ns, stewardKey)); err != nil {
 			l.forget("steward/", nil)
 			continue
 		}
 		ctx, cancel := context.WithTimeout(l.ctx, roundTimeout)
-		l.note("steward/phases", l.mendPhases(ctx, holds))
 		if l.reached.Load() {
 			l.note("steward/lost", l.haltLost(ctx, missing))
 			l.note("steward/topics", l.followTopics(ctx, l.layout.Load()))
@@ -59,26 +59,6 @@ func each[T any](topics []T, step func(T) error) error {
 		all.Go(func() error { return step(t) })
 	}
 	return all.Wait()
-}
-
-// mendPhases ends what a gateway left half done when it died. holds has when each was first seen.
-func (l *link) mendPhases(ctx context.Context, holds map[uint64]time.Time) error {
-	topics, standing := l.topics(nil), map[uint64]bool{}
-	for _, t := range topics {
-		if standing[t.Hold] = true; t.Phase == holding && holds[t.Hold].IsZero() {
-			holds[t.Hold] = time.Now()
-		}
-	}
-	maps.DeleteFunc(holds, func(hold uint64, _ time.Time) bool { return !standing[hold] })
-	return each(topics, func(t topic) error {
-		switch {
-		case t.Phase == holding && time.Since(holds[t.Hold]) > holdTimeout:
-			return l.release(ctx, t, t.Hold)
-		case t.here != nil && t.here.Mode != t.Phase.mode() && t.here.Mode != metadata.WriteTerminated:
-			return l.settleMode(ctx, t.name)
-		}
-		return nil
-	})
 }
 
 // haltLost stops the copy of the topics that the source has deleted. missing has since when it has lacked each.

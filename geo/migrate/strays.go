@@ -44,7 +44,7 @@ func (s *strays) see(b sighting, forwarding bool) {
 	ours := slices.Contains(s.answers, b.base)
 	s.seen, s.answers = b.end, slices.DeleteFunc(s.answers, func(base id.Offset) bool { return base < b.end })
 	switch {
-	case ours:
+	case ours, s.since.IsZero(): // what a new owner catches up on, the last may have forwarded
 	case !forwarding:
 		s.latest, s.doubted = b, s.doubted[:0]
 	case len(s.doubted) == maxUnmatched:

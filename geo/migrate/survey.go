@@ -206,22 +206,21 @@ func (l *link) actOn(ctx context.Context, q survey, t topic, index int32) (one f
 		return one, errNoFollower
 	}
 	if q.Action == awaitEnds {
-		f.ink.Lock()   // what is appended after this has seen the Ends
-		f.ink.Unlock() //nolint:staticcheck // it only waits
-		if err := f.until(ctx, func() bool { return f.state.End >= offsetAt(t.Ends, index) && f.pending == 0 }); err != nil {
-			return one, err
-		}
+		f.awaitInk()
 	}
-	if q.Action == awaitAnswers {
-		if err := f.until(ctx, func() bool { return f.inFlight == 0 }); err != nil {
-			return one, err
+	unloaded := false
+	err = f.until(ctx, func() bool {
+		unloaded = f.out == nil || f.ended
+		switch q.Action {
+		case awaitEnds:
+			return f.state.End >= offsetAt(t.Ends, index) && f.pending == 0
+		case awaitAnswers:
+			return f.inFlight == 0
 		}
-	}
-	f.mu.Lock()
-	loaded := f.out != nil && !f.ended
-	f.mu.Unlock()
-	if !loaded {
-		return one, errNoFollower
+		return true
+	})
+	if err != nil || unloaded {
+		return one, cmp.Or(err, errNoFollower)
 	}
 	one.Progress = f.progress()
 	return one, nil

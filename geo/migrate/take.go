@@ -1,8 +1,10 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -14,18 +16,37 @@ import (
 	"sluice/internal/id"
 )
 
-// take appends what a leader sent. alone says that it sent nothing for any other
-// partition. An error is of the moment. The caller has the pen.
+var (
+	errStopping = errors.New("the topic is being promoted, or its copy has stopped")
+	// errHollow asks for a fetch of the partition alone.
+	errHollow = errors.New("the source sent nothing, though it ends further on")
+)
+
+// take appends what a leader sent. alone says that the fetch was to confirm an
+// errHollow. An error is of the moment. The caller has the pen.
 func (f *follower) take(p source.Partition, got *source.Fetched, alone bool) error {
+	c := &f.copier
 	switch {
-	case errors.Is(got.Err, kerr.OffsetOutOfRange):
-		return f.outOfRange(p)
-	case got.Err != nil:
+	case got.Skipped():
 		return got.Err
+	case got.Err != nil:
+		// It may have restarted with less than it had, and not every broker then has a new epoch.
+		c.checked = nil
+		f.mu.Lock()
+		f.checked = nil
+		f.mu.Unlock()
+		if errors.Is(got.Err, kerr.OffsetOutOfRange) {
+			return f.outOfRange(p)
+		}
+		return got.Err
+	case len(got.Records) == 0 && got.End < c.end:
+		c.checked = nil
+		f.learn(p, got)
+		return f.checkEnd(p)
 	}
 	f.ink.Lock()
 	defer f.ink.Unlock()
-	c, t := &f.copier, f.link.topic(f.topic)
+	t := f.link.topic(f.topic)
 	if f.ctx.Err() != nil || !t.running() || t.here == nil {
 		return errStopping
 	}
@@ -34,13 +55,32 @@ func (f *follower) take(p source.Partition, got *source.Fetched, alone bool) err
 		limit = offsetAt(t.Ends, p.Index)
 	}
 	defer f.learn(p, got)
-	batches, unreadable := source.Batches(got.Records)
-	if len(batches) == 0 && unreadable == nil {
-		return f.takeNothing(p, got, min(got.End, limit), alone && t.here.Policy.Compacted())
+	var err error
+	switch compacted := t.here.Policy.Compacted(); {
+	case len(got.Records) > 0:
+		err = f.takeBatches(p, got.Records, limit, compacted)
+	case got.Start == got.End && c.from == got.End: // it is empty, and may end above zero
+		err = f.skipTo(min(got.End, limit))
+	case !compacted || c.offset(p.Leader) >= got.End:
+	// Compaction may have taken the last records. But a broker also leaves a partition
+	// out to make room for others, even for what it then fails to read from its remote tier.
+	case !alone:
+		err = errHollow
+	default:
+		c.checked = &p.Leader
+		err = f.skipTo(min(got.End, limit))
 	}
-	if c.hollow = 0; len(batches) > 0 && c.unchecked(p.Leader) {
-		if err := c.check(batches[0], t.here.Policy.Compacted()); err != nil {
-			f.fail("%v", err)
+	if err != nil {
+		return err
+	}
+	return f.fail(c.checkMarked(got))
+}
+
+func (f *follower) takeBatches(p source.Partition, records []byte, limit id.Offset, compacted bool) error {
+	c := &f.copier
+	batches, unreadable := source.Batches(records)
+	if len(batches) > 0 && c.unchecked(p.Leader) {
+		if err := f.fail(c.check(batches[0], compacted)); err != nil {
 			return err
 		}
 	}
@@ -58,11 +98,8 @@ func (f *follower) take(p source.Partition, got *source.Fetched, alone bool) err
 	return unreadable // perhaps on the way, so it is asked for again
 }
 
-var errStopping = errors.New("the topic is being promoted, or its copy has stopped")
-
 func (f *follower) append(b *record.Batch) error {
-	if err := f.copier.prepare(b); err != nil {
-		f.fail("%v", err)
+	if err := f.fail(f.copier.prepare(b)); err != nil {
 		return err
 	}
 	size, end := len(b.Payload), b.End()
@@ -72,7 +109,6 @@ func (f *follower) append(b *record.Batch) error {
 	}
 	f.mu.Lock()
 	f.pending += size
-	f.strays.see(sighting{b.Base, end, time.Now()}, f.inFlight > 0)
 	f.mu.Unlock()
 	settle := func(_ managedlog.Appended, err error) {
 		f.link.room.Release(weight)
@@ -83,32 +119,25 @@ func (f *follower) append(b *record.Batch) error {
 			f.confirm(end, size)
 		}
 	}
-	switch err := f.out.AppendAt(*b, settle); {
-	case errors.Is(err, managedlog.ErrTooLarge), errors.Is(err, record.ErrInvalid):
-		f.fail("the batch at offset %d cannot be stored: %v", b.Base, err)
-		fallthrough
-	case err != nil:
+	if err := f.out.AppendAt(*b, settle); err != nil {
 		settle(managedlog.Appended{}, err)
+		if errors.Is(err, managedlog.ErrTooLarge) || errors.Is(err, record.ErrInvalid) {
+			return f.fail(fmt.Errorf("the batch at offset %d cannot be stored: %w", b.Base, err))
+		}
 		return err
 	}
+	f.mu.Lock()
+	f.strays.see(sighting{b.Base, end, time.Now()}, f.inFlight > 0)
+	f.mu.Unlock()
 	f.copier.advance(b)
 	f.link.metrics.copied.Add(float64(size))
 	return nil
 }
 
-// takeNothing moves the log's end up to the source's over offsets that hold no record: those
-// before the start of an empty partition, and those that compaction has taken from its end.
-// A broker that reads from its remote tier may send nothing too, but not for a compacted topic.
-func (f *follower) takeNothing(p source.Partition, got *source.Fetched, end id.Offset, mayBeGap bool) error {
+// skipTo moves the log's end up over offsets that hold no record.
+func (f *follower) skipTo(end id.Offset) error {
 	c := &f.copier
-	if c.unchecked(p.Leader) && mayBeGap && got.End >= c.end && c.hollow == got.End {
-		c.checked = &p.Leader
-	}
-	gap := got.Start == got.End && c.from == got.End || mayBeGap && c.hollow == got.End
-	if c.hollow = 0; mayBeGap {
-		c.hollow = got.End
-	}
-	if !gap || end <= c.end || c.unchecked(p.Leader) {
+	if end <= c.end {
 		return nil
 	}
 	if err := f.out.AdvanceTo(f.ctx, end); err != nil {
@@ -125,37 +154,51 @@ func (f *follower) learn(p source.Partition, got *source.Fetched) {
 	f.mu.Lock()
 	s := &f.state
 	s.Known, s.SourceStart, s.SourceEnd = true, max(s.SourceStart, got.Start), got.End
-	if !s.CaughtUp && f.copier.end >= got.End && !f.copier.unchecked(p.Leader) {
+	if f.checked = nil; !f.copier.unchecked(p.Leader) {
+		f.checked = &p.Leader
+	}
+	if !s.CaughtUp && f.copier.end >= got.End && f.checked != nil {
 		s.CaughtUp, f.strays.since = true, time.Now()
 	}
 	f.mu.Unlock()
 	f.moved.raise()
 }
 
-// outOfRange finds out which end of the source's log the copy has fallen off.
-func (f *follower) outOfRange(p source.Partition) error {
+func (f *follower) bound(bound source.Bound, p source.Partition) (id.Offset, error) {
 	ctx, cancel := context.WithTimeout(f.ctx, askTimeout)
 	defer cancel()
-	starts, err := f.link.source.Offsets(ctx, source.Start, []source.Partition{p})
+	offsets, err := f.link.source.Offsets(ctx, bound, []source.Partition{p})
 	if err != nil {
-		return err
+		return 0, err
 	}
-	switch c, start := &f.copier, starts[0]; {
+	return offsets[0], nil
+}
+
+// outOfRange finds out which end of the source's log the copy has fallen off.
+func (f *follower) outOfRange(p source.Partition) error {
+	start, err := f.bound(source.Start, p)
+	switch c := &f.copier; {
+	case err != nil:
+		return err
 	case start == c.end && c.unchecked(p.Leader): // the last batch has been deleted there
 		c.last = record.Header{}
 	case start > c.from && c.end == 0:
 		c.from = start
 	case start > c.from:
-		f.fail("the source has deleted offsets %d to %d before they were copied; give it a longer retention, or the copy a higher rate", c.end, start-1)
+		return f.fail(fmt.Errorf("the source has deleted offsets %d to %d before they were copied; "+
+			"give it a longer retention or the copy a higher rate, and delete the topic here to have it copied afresh", c.end, start-1))
 	default:
-		ends, err := f.link.source.Offsets(ctx, source.End, []source.Partition{p})
-		if err != nil {
-			return err
-		}
-		if ends[0] < c.end {
-			f.fail("the source has truncated its log: it ends at offset %d, and the copy at %d", ends[0], c.end)
-		}
-		return kerr.OffsetOutOfRange
+		return cmp.Or[error](f.checkEnd(p), kerr.OffsetOutOfRange)
 	}
 	return nil
+}
+
+// checkEnd stops the copy if it is longer than the source's log. A fetch cannot tell: a new
+// leader's high watermark may lag what it has. ListOffsets fails until that has caught up.
+func (f *follower) checkEnd(p source.Partition) error {
+	end, err := f.bound(source.End, p)
+	if err == nil && end < f.copier.end {
+		return f.fail(fmt.Errorf("the source has truncated its log: it ends at offset %d, and the copy at %d", end, f.copier.end))
+	}
+	return err
 }

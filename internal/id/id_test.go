@@ -42,3 +42,11 @@ func FuzzTopicText(f *testing.F) {
 		}
 	})
 }
+
+func TestProducerIDsAreClearOfKafkasAndFitADouble(t *testing.T) {
+	const room = 1 << 36
+	first, second, last := Cluster(0).FirstProducer(), Cluster(1<<49).FirstProducer(), Cluster(1<<64-1).FirstProducer()
+	if first < 1<<52 || second != first+room || last+room > 1<<53 {
+		t.Errorf("clusters count from %#x, %#x and %#x", first, second, last)
+	}
+}

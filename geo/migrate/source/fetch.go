@@ -79,12 +79,31 @@ func fetch(ctx context.Context, client *kgo.Client, f Fetch, isolation int8) []F
 // Skipped reports whether the broker left the partition out, as it does when it throttles.
 func (f *Fetched) Skipped() bool { return errors.Is(f.Err, errUnanswered) }
 
+// Read returns the next batches of one partition. It does not wait for the copy's turn.
+func (c *Cluster) Read(ctx context.Context, p Partition, from id.Offset, maxBytes int) ([]record.Batch, error) {
+	f := fetch(ctx, c.lane(), Fetch{Partitions: []Partition{p}, From: []id.Offset{from}, MaxBytes: maxBytes, PartitionBytes: maxBytes}, 0)[0]
+	if f.Err != nil {
+		return nil, f.Err
+	}
+	return Batches(f.Records)
+}
+
 // Committed returns the next records that a consumer of committed ones gets, as a
 // client library decodes them, and where to go on. It does not wait for the copy's turn.
 func (c *Cluster) Committed(ctx context.Context, p Partition, from id.Offset, maxBytes int) (records []*kgo.Record, next id.Offset, err error) {
 	f := fetch(ctx, c.lane(), Fetch{Partitions: []Partition{p}, From: []id.Offset{from}, MaxBytes: maxBytes, PartitionBytes: maxBytes}, 1)[0]
 	if f.Err != nil {
 		return nil, from, f.Err
+	}
+	if first, _, _ := record.CutKafka(f.Records); first != nil && record.IsLegacy(first) { // for the times that modernize gives
+		batches, err := Batches(f.Records)
+		if err != nil {
+			return nil, from, err
+		}
+		f.answer.RecordBatches = nil
+		for _, b := range batches {
+			f.answer.RecordBatches = append(f.answer.RecordBatches, b.Payload...)
+		}
 	}
 	opts := kgo.ProcessFetchPartitionOpts{Offset: int64(from), IsolationLevel: kgo.ReadCommitted(), Topic: p.Topic, Partition: p.Index}
 	decoded, after := kgo.ProcessFetchPartition(opts, f.answer, kgo.DefaultDecompressor(), nil)
@@ -112,14 +131,22 @@ func Batches(records []byte) (batches []record.Batch, err error) {
 	}
 }
 
+const logTimeBit = 0x08
+
 func modernize(message []byte) ([]byte, error) {
 	decoded, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{}, &kmsg.FetchResponseTopicPartition{RecordBatches: message}, kgo.DefaultDecompressor(), nil)
 	if decoded.Err != nil || len(decoded.Records) == 0 {
 		return nil, fmt.Errorf("%w: a message of magic 0 or 1 has no records: %v", record.ErrCorrupt, decoded.Err) //nolint:errorlint // it may be nil
 	}
 	builder, end := record.NewKafkaBuilder(id.Offset(decoded.Records[0].Offset), len(message)), id.Offset(0)
+	var wrapper kmsg.MessageV1
+	logTimed := wrapper.ReadFrom(message) == nil && wrapper.Magic == 1 && wrapper.Attributes&logTimeBit != 0
 	for _, r := range decoded.Records {
-		builder.Add(new(Neutral(r)))
+		out := Neutral(r)
+		if logTimed { // the library leaves the times of the messages within
+			out.Timestamp, out.LogTimed = wrapper.Timestamp, true
+		}
+		builder.Add(&out)
 		end = id.Offset(r.Offset) + 1
 	}
 	built := builder.Finish(end, 0)

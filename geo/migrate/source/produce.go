@@ -77,24 +77,3 @@ func (c *Cluster) Produce(ctx context.Context, partitions []Partition, batches [
 	}
 	return produced
 }
-
-// LastSequence is that of a producer's last record in a partition, or -1 if the leader knows of none.
-func (c *Cluster) LastSequence(ctx context.Context, p Partition, producer id.Producer) (int64, error) {
-	req := kmsg.NewPtrDescribeProducersRequest()
-	req.Topics = []kmsg.DescribeProducersRequestTopic{{Topic: p.Topic, Partitions: []int32{p.Index}}}
-	resp, err := send[*kmsg.DescribeProducersResponse](ctx, c.main, p.Leader.Broker, req)
-	if err != nil {
-		return 0, err
-	}
-	for _, t := range resp.Topics {
-		for _, answer := range t.Partitions {
-			for _, active := range answer.ActiveProducers {
-				if id.Producer(active.ProducerID) == producer {
-					return int64(active.LastSequence), nil
-				}
-			}
-			return -1, kerr.ErrorForCode(answer.ErrorCode)
-		}
-	}
-	return 0, errUnanswered
-}
