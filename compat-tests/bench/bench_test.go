@@ -33,6 +33,10 @@ func TestReportJudgesMediansAgainstGoals(t *testing.T) {
 		{"pulsar-to-pulsar", apachePulsar, writeRate}: {200},
 		{"delayed", sluice, addedMemory}:              {120},
 
+		{"replay", sluice, replayRate}:  {450},
+		{"replay", kafka, replayRate}:   {200},
+		{"promote", sluice, longestGap}: {2.5},
+
 		{"txn-one-node", sluice, loneCommits}: {440},
 		{"txn-one-node", kafka, loneCommits}:  {400},
 		{"rebalance-848", sluice, joinTime}:   {6},
@@ -48,6 +52,8 @@ func TestReportJudgesMediansAgainstGoals(t *testing.T) {
 		"| 2.00× | ≤ 1.5× | missed |",
 		"| 3.00× | ≥ 2× | met |",
 		"| 120 (120–120) | – | – | ≤ 100 | missed |",
+		"| 2.25× | ≥ 2× | met |",
+		"| 2.50 (2.50–2.50) | – | – | ≤ 2 | missed |",
 		"| 1.10× | ≥ 1× | met |",
 		"| 1.20× | ≤ 1× | missed |",
 		"| pulsar-to-pulsar, on Pulsar | 200 (200–200) |",

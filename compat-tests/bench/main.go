@@ -88,7 +88,7 @@ func parse(args []string) (*settings, error) {
 	f.IntVar(&s.runs, "runs", 3, "runs of each row on each system")
 	f.DurationVar(&s.warmup, "warmup", 10*time.Second, "how long each server is loaded before it is measured")
 	f.DurationVar(&s.duration, "duration", 8*time.Second, "how long each run is measured")
-	f.IntVar(&s.transferBytes, "transfer-bytes", 1e9, "how much each row from one protocol to another writes and then reads, and the backlog that is exported")
+	f.IntVar(&s.transferBytes, "transfer-bytes", 1e9, "how much each row from one protocol to another writes and then reads, and the backlogs that are exported and replayed")
 	f.BoolVar(&s.shared, "shared", false, "read by Pulsar with a Shared subscription and an ack for each message, not Failover and cumulative acks")
 	f.StringVar(&s.dir, "dir", os.TempDir(), "a directory on the disk to measure, with 30 GB free")
 	f.BoolVar(&s.backMemory, "back-memory", true, "touch the free memory first, so that a virtual machine's page cache runs at full speed")

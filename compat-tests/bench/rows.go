@@ -76,7 +76,7 @@ type goal struct {
 
 // met reports whether a ratio reaches the goal. Only of a rate is more better.
 func (g goal) met(ratio float64) bool {
-	if slices.Contains([]quantity{throughput, writeRate, readRate, farRate, loneCommits, crowdCommits, exportRate, exportCPURate}, g.quantity) {
+	if slices.Contains([]quantity{throughput, writeRate, readRate, farRate, loneCommits, crowdCommits, exportRate, exportCPURate, replayRate}, g.quantity) {
 		return ratio >= g.ratio
 	}
 	return ratio <= g.ratio
@@ -135,5 +135,5 @@ func allRows() []row {
 			{"A fixed bound: a cold read of one partition with 30 ms added to each request, MB/s", farRate, nobody, 100},
 			{"Its own live writes alone: their 99th percentile while a backlog drains from MinIO, ms", tailLatency, undisturbed, 2},
 		},
-	}, sortedRow(), exportRow()}, transactionRows(), rebalanceRows(), quotaRows(), failoverRows())
+	}, sortedRow(), exportRow()}, migrationRows(), transactionRows(), rebalanceRows(), quotaRows(), failoverRows())
 }

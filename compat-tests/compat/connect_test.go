@@ -84,7 +84,8 @@ type filePipeline struct {
 }
 
 func startFilePipeline(t *testing.T, properties ...string) *filePipeline {
-	jars := appJars(t, "connect")
+	jars, err := harness.ConnectClasspath(t.Context())
+	noError(t, err)
 	p := &filePipeline{t: t, brokers: runBrokers(t), source: tempFile(t), sink: tempFile(t)}
 	p.workers = harness.Run(t, func(dir string) (*harness.Cluster, error) {
 		return harness.NewJava(dir, 2, jars, "/health", func(n *harness.Node) []string {

@@ -17,7 +17,8 @@ import (
 )
 
 func TestMirrorMakerCopiesFromKafkaAndToIt(t *testing.T) {
-	jars := appJars(t, "connect")
+	jars, err := harness.ConnectClasspath(t.Context())
+	noError(t, err)
 	sluice, kafka := runBrokers(t), runApacheKafka(t, 1)
 	flows := map[string]*mirrorFlow{
 		"from Kafka": {source: kafka, target: sluice, topic: "orders", copy: "kafka.orders", group: "billing"},

@@ -19,6 +19,14 @@ var pom []byte
 // KafkaClasspath returns the jars of Apache Kafka's broker and tools.
 func KafkaClasspath(ctx context.Context) (string, error) { return Classpath(ctx, "kafka", pom) }
 
+//go:embed connect-pom.xml
+var connectPom []byte
+
+// ConnectClasspath returns the jars of Kafka Connect and MirrorMaker 2.
+func ConnectClasspath(ctx context.Context) (string, error) {
+	return Classpath(ctx, "connect", connectPom)
+}
+
 // KafkaTool returns a command that runs one of Kafka's main classes.
 func KafkaTool(ctx context.Context, class string, args ...string) (*exec.Cmd, error) {
 	classpath, err := KafkaClasspath(ctx)
