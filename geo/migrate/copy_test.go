@@ -59,6 +59,7 @@ func TestTheCopyStopsWhenTheSourceHasLostRecords(t *testing.T) {
 			r := newRig(t, 1, nil)
 			r.broker.write(0, batchOf("a"), batchOf("b"))
 			r.follow()
+			r.awaitEnd(2)
 			r.broker.do(func() { lose(r.broker) })
 			mentions(t, r.await(Stopped).Problem, "the source has truncated its log")
 			same(t, r.values(), "[0:a 1:b]")

@@ -15,8 +15,9 @@
 // Invariants:
 //  1. Until it is promoted, a log holds only the source's batches, at their offsets.
 //     The copy resumes from the log's end, once the batch there is seen to be the source's still.
-//  2. A forwarded write is acknowledged only once its copy is confirmed here. So
-//     promotion loses no acknowledged write, whatever is under way.
+//  2. A write is forwarded only to a leader that was seen to have the last batch, and is
+//     acknowledged only once its copy is confirmed here. So promotion loses no acknowledged
+//     write, whatever is under way.
 //  3. A topic is promoted by one write to its record, which also has the offsets at
 //     which the source ended. No batch at or past them is copied.
 //  4. A topic's write mode follows from its phase, and whoever finds them apart sets it.

@@ -42,6 +42,7 @@ type follower struct {
 	problem  string // that is to stop the topic
 	state    progress
 	checked  *source.Leader // as the copier's, and nil while the source is in doubt
+	accepted id.Offset      // the copier's end after the last fetch
 	pending  int            // bytes that are appended and not confirmed
 	inFlight int            // forwarded writes that the source has yet to answer
 	waiters  []waiter

@@ -146,7 +146,7 @@ func (f *follower) enter(w *Write) error {
 	case f.checked == nil || *f.checked != w.to.Leader || w.to.TopicID != f.sourceID:
 		return errNoLeader
 	}
-	w.after = f.state.End
+	w.after = max(f.state.End, f.accepted)
 	f.inFlight++
 	return nil
 }
@@ -209,10 +209,11 @@ func (w *Write) answer(ctx context.Context, answer source.Produced, deadline tim
 // isCopiedAt reports whether the source is right to take a write for a retry of the batch at an
 // offset. It is not if it has lost records, or if another of its producers has the same id.
 func (w *Write) isCopiedAt(ctx context.Context, base id.Offset) bool {
-	if base < 0 || !w.Batch.Producer.Idempotent {
+	f := w.follower
+	if base < 0 || !w.Batch.Producer.Idempotent || f.until(ctx, func() bool { return f.state.End > base }) != nil {
 		return false
 	}
-	stored, err := w.follower.out.Read(ctx, base, 1)
+	stored, err := f.out.Read(ctx, base, 1)
 	defer stored.Release()
 	switch {
 	case err != nil:

@@ -154,7 +154,7 @@ func (f *follower) learn(p source.Partition, got *source.Fetched) {
 	f.mu.Lock()
 	s := &f.state
 	s.Known, s.SourceStart, s.SourceEnd = true, max(s.SourceStart, got.Start), got.End
-	if f.checked = nil; !f.copier.unchecked(p.Leader) {
+	if f.checked, f.accepted = nil, f.copier.end; !f.copier.unchecked(p.Leader) {
 		f.checked = &p.Leader
 	}
 	if !s.CaughtUp && f.copier.end >= got.End && f.checked != nil {
