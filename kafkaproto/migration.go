@@ -2,8 +2,13 @@ package kafkaproto
 
 import (
 	"context"
+	"math"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"sluice/gateway/auth"
 	"sluice/gateway/offsets"
+	"sluice/gateway/quota"
 	"sluice/geo/migrate"
 	"sluice/kafkaproto/group"
 	"sluice/metadata"
@@ -54,4 +59,27 @@ func (m migration) Groups(ctx context.Context, ns metadata.Namespace) (map[strin
 
 func (m migration) Revise(ctx context.Context, g offsets.Group, decide func(bool, []offsets.TopicCommits) []offsets.Commit) error {
 	return m.groups.Revise(ctx, g, decide)
+}
+
+func (migration) Rule(acl kmsg.CreateACLsRequestCreation) (auth.Rule, error) { return ruleOf(acl) }
+
+func (migration) Quota(entry kmsg.DescribeClientQuotasResponseEntry) (q quota.ClientQuota, left []error) {
+	var parts []kmsg.AlterClientQuotasRequestEntryEntity
+	for _, part := range entry.Entity {
+		parts = append(parts, kmsg.AlterClientQuotasRequestEntryEntity{Type: part.Type, Name: part.Name})
+	}
+	var err error
+	if q.Entity, err = entityOf(parts); err == nil {
+		err = q.Check()
+	}
+	if err != nil {
+		return quota.ClientQuota{}, []error{err}
+	}
+	for _, v := range entry.Values {
+		// Kafka has let some tools store a fraction.
+		if err := applyQuotaOps(&q, []kmsg.AlterClientQuotasRequestEntryOp{{Key: v.Key, Value: math.Ceil(v.Value)}}); err != nil {
+			left = append(left, err)
+		}
+	}
+	return q, left
 }

@@ -20,6 +20,7 @@ const (
 	SchemaShelf      ShelfName = "schemas"
 	MigrationShelf   ShelfName = "migrations"
 	PassageShelf     ShelfName = "migrated-topics"
+	CopiedShelf      ShelfName = "migrated-access"
 )
 
 func (n ShelfName) prefix() string { return shelfPrefix + string(n) + "/" }
@@ -222,7 +223,7 @@ func (s *Shelf[T]) shown(ctx context.Context, err error) error {
 func (s *Store) EndMigration(ctx context.Context, ns Namespace) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if _, _, err := s.commit(ctx, Txn{Then: clearOn(ns, MigrationShelf, PassageShelf)}); err != nil {
+	if _, _, err := s.commit(ctx, Txn{Then: clearOn(ns, MigrationShelf, PassageShelf, CopiedShelf)}); err != nil {
 		return fmt.Errorf("the migration of %s may or may not have been ended: %w", ns, err)
 	}
 	return nil
@@ -230,7 +231,7 @@ func (s *Store) EndMigration(ctx context.Context, ns Namespace) error {
 
 // clearShelves deletes what a namespace has on shelves.
 func clearShelves(ns Namespace) []Op {
-	return clearOn(ns, RuleShelf, ClientQuotaShelf, SchemaShelf, MigrationShelf, PassageShelf)
+	return clearOn(ns, RuleShelf, ClientQuotaShelf, SchemaShelf, MigrationShelf, PassageShelf, CopiedShelf)
 }
 
 func clearOn(ns Namespace, shelves ...ShelfName) (ops []Op) {

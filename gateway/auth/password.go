@@ -78,10 +78,11 @@ func NewVerifier(m Mechanism, salt, salted []byte, iterations int) (Verifier, er
 		Salt: append([]byte(nil), salt...), Iterations: iterations,
 		StoredKey: m.digest(m.mac(salted, "Client Key")), ServerKey: m.mac(salted, "Server Key"),
 	}
-	return v, v.check(m)
+	return v, v.Check(m)
 }
 
-func (v Verifier) check(m Mechanism) error {
+// Check returns ErrInvalid unless v can be stored for a mechanism.
+func (v Verifier) Check(m Mechanism) error {
 	switch {
 	case m.hash() == nil || len(v.StoredKey) != m.hash()().Size() || len(v.ServerKey) != len(v.StoredKey):
 		return fmt.Errorf("%w: that is not a verifier for %.64q", ErrInvalid, m)
@@ -93,8 +94,8 @@ func (v Verifier) check(m Mechanism) error {
 	return nil
 }
 
-// derive takes a password's bytes as they are, as Kafka does.
-func derive(m Mechanism, password string, salt []byte, iterations int) (Verifier, error) {
+// Derive takes a password's bytes as they are, as Kafka does.
+func Derive(m Mechanism, password string, salt []byte, iterations int) (Verifier, error) {
 	salted, err := pbkdf2.Key(m.hash(), password, salt, iterations, m.hash()().Size())
 	if err != nil {
 		return Verifier{}, err
@@ -111,7 +112,7 @@ func (u *User) SetPassword(password string) (err error) {
 	for _, m := range []Mechanism{SCRAMSHA256, SCRAMSHA512} {
 		salt := make([]byte, saltBytes)
 		_, _ = rand.Read(salt) // it never fails
-		if u.Verifiers[m], err = derive(m, password, salt, MinIterations); err != nil {
+		if u.Verifiers[m], err = Derive(m, password, salt, MinIterations); err != nil {
 			return err
 		}
 	}
@@ -199,7 +200,7 @@ func (c *passwordChecker) check(ctx context.Context, u user, password string, ho
 		if !ok {
 			v = Verifier{Salt: c.key, Iterations: MinIterations}
 		}
-		if got, err := derive(m, password, v.Salt, v.Iterations); err == nil && hmac.Equal(got.StoredKey, v.StoredKey) {
+		if got, err := Derive(m, password, v.Salt, v.Iterations); err == nil && hmac.Equal(got.StoredKey, v.StoredKey) {
 			c.remember(c.fingerprint(v, password))
 			return true, nil
 		}

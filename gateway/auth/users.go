@@ -80,6 +80,12 @@ func (a *Authority) User(by *Principal, name string) (User, error) {
 	return item.Value.shown(name), nil
 }
 
+// Lookup is User for a caller that has been authorized to see every one.
+func (a *Authority) Lookup(name string) (User, bool) {
+	item, ok := a.users.Get(name)
+	return item.Value.shown(name), ok
+}
+
 // Users returns those that by may describe, in order of name.
 func (a *Authority) Users(by *Principal) (users []User) {
 	for _, item := range a.users.List("") {
@@ -167,7 +173,7 @@ func (a *Authority) refuseUser(by *Principal, name string) error {
 
 func (a *Authority) checkUser(ctx context.Context, u User, old *user) error {
 	for mechanism, v := range u.Verifiers {
-		if err := v.check(mechanism); err != nil {
+		if err := v.Check(mechanism); err != nil {
 			return err
 		}
 	}

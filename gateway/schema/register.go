@@ -105,6 +105,10 @@ func (s *Store) existing(name Name, subject Subject, c candidate, r Registration
 }
 
 func (s *Store) add(ctx context.Context, d *draft, name Name, subject *Subject, c candidate, r Registration) (v Version, err error) {
+	if from := d.head.Source; from != (Source{}) {
+		return v, fmt.Errorf("%w: the schemas of namespace %s follow the registry at %s while it is migrated; register new ones there, and they come here with their ids",
+			ErrNotPermitted, d.ns, from.Name)
+	}
 	if err := s.admit(ctx, name, *subject, c, r); err != nil {
 		return v, err
 	}

@@ -17,6 +17,7 @@
 //  3. No version that Pulsar's messages may carry is issued twice while their topic lives.
 //  4. What a definition refers to exists for as long as it does.
 //  5. Reads, and registering what is already there, wait for no other node.
+//  6. While a namespace has a Source, no id or version is issued in it.
 package schema
 
 import (
@@ -107,6 +108,8 @@ type Version struct {
 	// Pulsar is set if the version was made through Pulsar's face, which gave it the Properties.
 	Pulsar     bool              `json:"pulsar,omitempty"`
 	Properties map[string]string `json:"properties,omitempty"`
+	// Run is that of the Source from which it was copied.
+	Run int64 `json:"run,omitempty"`
 }
 
 // Live returns the versions that are not deleted.

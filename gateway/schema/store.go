@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"sluice/gateway/catalog"
 	"sluice/metadata"
@@ -32,6 +33,9 @@ type Store struct {
 	misses misses
 	// turns keep this gateway's changes to a namespace from undoing each other's decisions.
 	turns [16]chan struct{}
+	fetch atomic.Pointer[Fetcher]
+	// scratch has the records of a store that has no shelf. The holder of its first turn owns it.
+	scratch map[string]metadata.Item[stored]
 
 	mu     sync.RWMutex
 	spaces map[metadata.Namespace]*space // by mu
@@ -48,6 +52,7 @@ type stored struct {
 type head struct {
 	LastID ID     `json:"lastId,omitempty"`
 	Config Config `json:"config,omitzero"`
+	Source Source `json:"source,omitzero"`
 }
 
 const headKey, idKeys, subjectKeys = "head", "ids/", "subjects/"

@@ -37,6 +37,8 @@ type link struct {
 	throttle  throttle
 	groups    groupMemory
 	jobs      jobs
+	access    sync.Mutex // held while rules and quotas are made to follow
+	schemas   schemaMemory
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -64,7 +66,7 @@ func (s *Service) newLink(ns metadata.Namespace, m migration) (*link, error) {
 	l.layout.Store(&source.Layout{})
 	l.reached.Store(true)
 	l.ctx, l.stop = context.WithCancel(s.ctx)
-	for _, loop := range []func(){l.watchLayout, l.place, l.tend, l.followGroups, l.steward} {
+	for _, loop := range []func(){l.watchLayout, l.place, l.tend, l.followGroups, l.steward, l.keepAccess, l.keepSchemas, l.watchIDs} {
 		l.running.Go(loop)
 	}
 	return l, nil
@@ -74,6 +76,7 @@ func (l *link) close() {
 	l.stop()
 	l.jobs.close()
 	l.running.Wait()
+	l.schemas.close()
 	l.source.Close()
 }
 

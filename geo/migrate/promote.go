@@ -129,6 +129,7 @@ func (p *promotion) step(ctx context.Context, all []topic) error {
 		if err := p.inspect(ctx, left); err != nil {
 			return err
 		}
+		p.lastRules(ctx)
 	}
 	for some := range slices.Chunk(left, heldTogether) {
 		if err := p.cutOver(ctx, some); err != nil {

@@ -31,6 +31,10 @@ type migration struct {
 	// Rate bounds the replay of the whole cluster, in bytes a second. Zero is no bound.
 	Rate      int64 `json:"rate,omitempty"`
 	StartedMs int64 `json:"startedMs"`
+	// Registry is the source's, if schemas follow.
+	Registry *source.Registry `json:"registry,omitempty"`
+	// Settled says that every topic was promoted, since when rules, quotas and schemas are this cluster's own.
+	Settled bool `json:"settled,omitempty"`
 }
 
 // phase is how far a topic has come.

@@ -12,12 +12,15 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
 	"sluice/gateway"
+	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
 	"sluice/gateway/client"
 	"sluice/gateway/offsets"
+	"sluice/gateway/quota"
 	"sluice/metadata"
 )
 
@@ -46,6 +49,10 @@ type Frontend interface {
 	// Revise stores the commits that decide returns, unless the group is committing, which
 	// makes it live. decide is given its latest, and may not block.
 	Revise(ctx context.Context, g offsets.Group, decide func(live bool, have []offsets.TopicCommits) []offsets.Commit) error
+	// Rule is an ACL as it would be here.
+	Rule(acl kmsg.CreateACLsRequestCreation) (auth.Rule, error)
+	// Quota is what of an entity's quotas would be enforced here, and why the rest would not.
+	Quota(entry kmsg.DescribeClientQuotasResponseEntry) (q quota.ClientQuota, left []error)
 }
 
 // Service is one gateway's part in every migration.
@@ -54,6 +61,7 @@ type Service struct {
 	frontend   Frontend
 	migrations *metadata.Shelf[migration]
 	passages   *metadata.Shelf[passage]
+	copies     *metadata.Shelf[copied]
 	changed    signal // a record of either kind, or a topic's mode
 	room       *semaphore.Weighted
 	metrics    *metrics
@@ -81,6 +89,12 @@ func Open(ctx context.Context, cfg Config) (_ *Service, err error) {
 		s.migrations.Close()
 		return nil, err
 	}
+	if s.copies, err = metadata.OpenShelf[copied](ctx, cfg.Store, metadata.CopiedShelf, nil); err != nil {
+		s.passages.Close()
+		s.migrations.Close()
+		return nil, err
+	}
+	cfg.Gateway.Schemas().FetchWith(s.fetchSchema)
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.metrics = newMetrics(cfg.Metrics, s)
 	return s, nil
@@ -115,6 +129,7 @@ func (s *Service) Close() {
 		s.stop()
 		s.running.Wait()
 		s.reconcile()
+		s.copies.Close()
 		s.passages.Close()
 		s.migrations.Close()
 	})

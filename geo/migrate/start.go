@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"sluice/gateway/auth"
 	"sluice/geo/migrate/source"
 	"sluice/metadata"
 )
@@ -19,6 +20,12 @@ type Request struct {
 	Topics string `json:"topics,omitempty"`
 	// Rate bounds the replay, in bytes a second. Zero is no bound, and nil leaves it as it is.
 	Rate *int64 `json:"rate,omitempty"`
+	// Registry has the source's schemas. Nil leaves it as it is.
+	Registry *source.Registry `json:"registry,omitempty"`
+	// Users are made on behalf of By. One that is here with another password is refused, unless ReplaceUsers is set.
+	Users        []User          `json:"users,omitempty"`
+	ReplaceUsers bool            `json:"replaceUsers,omitempty"`
+	By           *auth.Principal `json:"-"`
 }
 
 // probe connects to a source that no link has yet. The cluster must be closed.
@@ -61,6 +68,9 @@ func (s *Service) Start(ctx context.Context, ns metadata.Namespace, r Request) e
 	if layout.ClusterID == s.cfg.Gateway.Cluster().ID.String() {
 		return fmt.Errorf("%w: %s is this cluster, and not a source", ErrInvalid, r.Source.Seeds[0])
 	}
+	if err := cmp.Or(probeRegistry(ctx, r.Registry), s.checkUsers(ctx, ns, r)); err != nil {
+		return err
+	}
 	err = s.migrations.Edit(ctx, keyOf(ns, ""), func(old *migration) (*migration, error) {
 		m := *cmp.Or(old, &migration{ClusterID: layout.ClusterID, StartedMs: time.Now().UnixMilli()})
 		if m.ClusterID != layout.ClusterID {
@@ -74,6 +84,7 @@ func (s *Service) Start(ctx context.Context, ns metadata.Namespace, r Request) e
 			return nil, fmt.Errorf("%w: a migration may be started with %d patterns of topics", ErrInvalid, maxPatterns)
 		}
 		m.Source, m.Rate = r.Source, *cmp.Or(r.Rate, &m.Rate)
+		m.Registry, m.Settled = cmp.Or(r.Registry, m.Registry), false
 		return &m, nil
 	})
 	if err != nil {
@@ -84,6 +95,9 @@ func (s *Service) Start(ctx context.Context, ns metadata.Namespace, r Request) e
 		return err
 	}
 	if err := each(l.topics(chosen), func(t topic) error { return l.resume(ctx, t) }); err != nil {
+		return err
+	}
+	if err := l.startAccess(ctx, r); err != nil {
 		return err
 	}
 	// The steward makes those that there is no time for.
@@ -128,6 +142,9 @@ func (s *Service) Finish(ctx context.Context, ns metadata.Namespace) error {
 	}
 	topics = slices.DeleteFunc(topics, func(t topic) bool { return t.here == nil })
 	if err := each(topics, func(t topic) error { return l.settleMode(ctx, t.name) }); err != nil {
+		return err
+	}
+	if err := l.finishAccess(ctx); err != nil {
 		return err
 	}
 	err = s.cfg.Store.EndMigration(ctx, ns)

@@ -24,6 +24,10 @@ type Report struct {
 	Waiting     string            `json:"waiting,omitempty"`
 	Partitions  []PartitionReport `json:"partitions"`
 	Groups      int               `json:"groups"`
+	ACLs        int               `json:"acls"`
+	Quotas      int               `json:"quotas"`
+	Users       int               `json:"users"`
+	Schemas     int               `json:"schemas"`
 	Differences []string          `json:"differences"`
 	Notes       []string          `json:"notes"`
 }
@@ -73,6 +77,9 @@ func (s *Service) Verify(ctx context.Context, ns metadata.Namespace, pattern, ru
 		err := l.verifyRecords(ctx, survey{Action: compareRecords, Pattern: pattern, Run: run}, topics, &r)
 		if err == nil {
 			err = l.verifyRest(ctx, pattern, topics, &r)
+		}
+		if err == nil {
+			err = l.verifyAccess(ctx, run, &r)
 		}
 		if r.Done = err == nil; !r.Done {
 			r.Waiting = err.Error()

@@ -21,9 +21,10 @@ func migrationRoutes() []route {
 	type r = request
 	path := ours(namespacePath) + "/migration"
 	start := fresh("PUT", path, superuser, onMigration((*r).startMigration))
-	start.maxBody = maxMigrationBytes
+	plan := fresh("POST", path+"/plan", superuser, onMigration((*r).planMigration))
+	start.maxBody, plan.maxBody = maxMigrationBytes, maxMigrationBytes
 	return []route{
-		start,
+		plan, start,
 		fresh("GET", path, toWatchMigration, onMigration((*r).getMigration)),
 		fresh("DELETE", path, superuser, onMigration((*r).finishMigration)),
 		fresh("POST", path+"/verify", superuser, onMigration((*r).verifyMigration)),
@@ -68,13 +69,37 @@ func (r *request) startMigration(ctx context.Context, s *migrate.Service) (any, 
 	if err := r.auditSource(body); err != nil {
 		return nil, err
 	}
+	if body.By = r.principal; len(body.Users) > 0 {
+		names := make([]string, len(body.Users))
+		for i, u := range body.Users {
+			names[i] = u.Name
+		}
+		r.audited = append(r.audited, "users", fmt.Sprintf("%.16384s", strings.Join(names, ",")), "replaceUsers", body.ReplaceUsers)
+	}
 	return nil, s.Start(ctx, r.namespaceName(), body)
+}
+
+func (r *request) planMigration(ctx context.Context, s *migrate.Service) (any, error) {
+	body := migrate.Request{By: r.principal}
+	if err := decode(r.body, &exactly{&body}); err != nil {
+		return nil, err
+	}
+	if err := r.auditSource(body); err != nil {
+		return nil, err
+	}
+	return s.Plan(ctx, r.namespaceName(), body)
 }
 
 // auditSource first checks that the addresses are nothing more, such as URLs with passwords.
 func (r *request) auditSource(body migrate.Request) error {
 	if err := body.Source.Check(); err != nil {
 		return invalid("%v", err)
+	}
+	if body.Registry != nil {
+		if err := body.Registry.Check(); err != nil {
+			return invalid("%v", err)
+		}
+		r.audited = append(r.audited, "registry", body.Registry.URL)
 	}
 	r.auditTopics(body.Topics)
 	r.audited = append(r.audited, "source", fmt.Sprintf("%.512s", strings.Join(body.Source.Seeds, ",")))

@@ -148,6 +148,9 @@ func (h *Handler) serve(w http.ResponseWriter, hr *http.Request) (any, error) {
 		return nil, bodyError(err)
 	}
 	reply, err := r.answer(ctx, route)
+	if (r.missed(err) || errors.Is(err, schema.ErrNotPermitted)) && r.store.Fetch(ctx, r.name, r.id) {
+		reply, err = r.try(ctx, route)
+	}
 	r.audit(hr, err)
 	return reply, err
 }
