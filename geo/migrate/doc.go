@@ -24,4 +24,6 @@
 //  5. A commit that a group made here is never moved back, and a copied one is
 //     never ahead of the copied records.
 //  6. Nothing that happens at the source deletes a topic here.
+//  7. Rules, quotas and schemas follow until every topic is promoted. Only what was
+//     copied is ever removed, and only on the word of an answer that is whole.
 package migrate

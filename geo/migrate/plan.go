@@ -233,13 +233,19 @@ func (p *planner) schemas(ctx context.Context) (found problems) {
 	if err = s.to.SetSource(ctx, p.ns, func() (schema.Source, error) { return schema.Source{Run: s.run}, nil }); err == nil {
 		err = s.all(ctx)
 	}
-	switch last := own.LastID(p.ns); {
+	var last schema.ID
+	for _, subject := range own.Subjects(p.ns, true) {
+		for _, v := range own.Subject(s.name(subject)).Versions {
+			last = max(last, v.ID)
+		}
+	}
+	switch {
 	case ctx.Err() != nil && len(s.subjects) > 0:
 		found.add(false, "schemas", fmt.Sprintf("there was time to read %d subjects", len(s.subjects)), "`verify` reads them all")
 	case err != nil:
 		found.add(true, "schemas", err.Error(), "check the registry's URL and login")
 	case last > s.highest && m.Registry == nil:
-		found.add(true, "schemas", fmt.Sprintf("ids up to %d have been issued here, and the source is at %d, so it may yet issue one of ours", last, s.highest),
+		found.add(true, "schemas", fmt.Sprintf("ids up to %d are in use here, and the source is at %d, so it may yet issue one of ours", last, s.highest),
 			"delete ours permanently, or migrate into another namespace")
 	}
 	p.plan.Subjects = append(p.plan.Subjects, s.subjects...)

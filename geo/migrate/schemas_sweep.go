@@ -224,6 +224,6 @@ func (s *sweep) config(ctx context.Context, subject string) error {
 	if !final(err) {
 		return err
 	}
-	s.leave(about, err.Error(), "set the compatibility level here with `sluice schemas`")
+	s.leave(about, err.Error(), "set the compatibility level here with `sluice schemas level`")
 	return nil
 }

@@ -2,6 +2,8 @@ package source
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -77,9 +79,11 @@ func (r Registry) Open() (*Schemas, error) {
 	if why != "" {
 		return nil, fmt.Errorf("%w: the registry's %s", ErrSettings, why)
 	}
-	config, err := (&TLS{CA: r.CA}).config()
-	if err != nil {
-		return nil, fmt.Errorf("%w: for the registry, %w", ErrSettings, err)
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if r.CA != "" {
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(r.CA)) {
+			return nil, fmt.Errorf("%w: the registry's trusted certificates are not PEM", ErrSettings)
+		}
 	}
 	return &Schemas{r, &http.Client{
 		Timeout:   replyTimeout,

@@ -32,7 +32,7 @@ type migration struct {
 func (c *client) migrateCommand() *cobra.Command {
 	m := &migration{client: c, patience: 2 * time.Minute}
 	cmd := parent("migrate", "Move topics here from Kafka, at the same offsets and while they are in use",
-		m.startCommand(), m.statusCommand(), m.verifyCommand(), m.promoteCommand(), m.rollbackCommand(),
+		m.planCommand(), m.startCommand(), m.statusCommand(), m.verifyCommand(), m.promoteCommand(), m.rollbackCommand(),
 		m.verb("finish", "End a migration whose topics are all promoted or rolled back", func(ctx context.Context, a admin) (report, error) {
 			return done("Finished the migration of namespace %s, and forgot its source and the login there", m.ns), a.send(ctx, http.MethodDelete, m.path, nil)
 		}),

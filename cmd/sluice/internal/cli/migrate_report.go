@@ -137,6 +137,9 @@ func (v *verification) write(t table) {
 	}
 	t.list("Notes", v.Notes)
 	t.list("Differences", v.Differences)
+	if v.ACLs+v.Quotas+v.Users+v.Schemas > 0 {
+		t.heading(fmt.Sprintf("Compared %s, %s, %s and %s", counted(v.ACLs, "ACL"), counted(v.Quotas, "quota"), counted(v.Users, "user"), counted(v.Schemas, "schema")))
+	}
 	t.heading(fmt.Sprintf("Compared %s in %s, and %s: %s", counted(records, "record"), counted(len(v.Partitions), "partition"),
 		counted(v.Groups, "group"), counted(len(v.Differences), "difference")))
 }

@@ -25,14 +25,20 @@ func (m *migration) startCommand() *cobra.Command {
 			r.Rate = new(max(rate, 0))
 		}
 		m.warnIfSecretsInTheClear(a, r)
-		if err := a.send(ctx, http.MethodPut, m.path, r); err != nil {
-			return nil, err
+		for some, left := r, r.Users; ; left = left[len(some.Users):] {
+			some.Users = left[:min(len(left), migrate.UsersInRequest)]
+			if err := a.send(ctx, http.MethodPut, m.path, some); err != nil {
+				return nil, err
+			}
+			if len(some.Users) == len(left) {
+				return m.status(ctx, a)
+			}
 		}
-		return m.status(ctx, a)
 	})
 	cmd.Flags().Var(perSecond{config.Limit(&rate, config.Size(&rate, 1, math.MaxInt64))}, "rate",
 		"the most bytes a second that the whole cluster replays, such as 50MiB (at first unlimited)")
-	return m.withSource(cmd, &r)
+	config.BoolVar(cmd.Flags(), &r.ReplaceUsers, "replace-users", "give the namespace's existing users the credentials in --users")
+	return m.withAccess(cmd, &r)
 }
 
 // withSource gives a command the flags that say what to migrate, and fills r from them before it runs.
@@ -65,7 +71,8 @@ func (m *migration) readSource(r *migrate.Request, path string) error {
 }
 
 func (m *migration) warnIfSecretsInTheClear(a admin, r migrate.Request) {
-	secret := r.Source.SASL != nil || r.Source.TLS != nil && r.Source.TLS.Key != ""
+	secret := r.Source.SASL != nil || r.Source.TLS != nil && r.Source.TLS.Key != "" || len(r.Users) > 0 ||
+		r.Registry != nil && r.Registry.Password+r.Registry.Token != ""
 	if u, err := url.Parse(a.base); err == nil && secret && u.Scheme == "http" && !isLoopback(u.Hostname()) {
 		fmt.Fprintf(m.stderr, "sluice: warning: the source's credentials go to %s unencrypted; use an https:// --admin-url\n", u.Host)
 	}

@@ -25,3 +25,6 @@ func (f *File) Registry() (Registry, error) {
 	}
 	return r, nil
 }
+
+// RegistryURL is empty if the file names no registry, in which case what Registry refuses does not matter.
+func (f *File) RegistryURL() string { return f.literal("schema.registry.url").value }
