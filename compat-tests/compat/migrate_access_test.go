@@ -71,8 +71,8 @@ func TestClientsKeepTheirPasswordsRightsAndSchemasWhenTheyLeaveKafka(t *testing.
 	migrate := func(args ...string) (string, error) {
 		binary, err := harness.Binary()
 		must(t, err)
-		cmd := harness.Command(ctx, binary, append([]string{"migrate", "--admin-url", "http://" + c.Nodes[0].HTTPAddr}, args...)...)
-		cmd.Env = append(os.Environ(), "SLUICE_USER="+harness.AdminUser, "SLUICE_PASSWORD="+harness.AdminPassword)
+		cmd := harness.Command(ctx, binary, append([]string{"migrate", "--user", harness.AdminUser, "--admin-url", "http://" + c.Nodes[0].HTTPAddr}, args...)...)
+		cmd.Env = append(os.Environ(), "SLUICE_PASSWORD="+harness.AdminPassword)
 		out, err := cmd.CombinedOutput()
 		t.Logf("migrate %s:\n%s", args[0], out)
 		return string(out), err

@@ -12,7 +12,7 @@ import (
 
 	"sluice/cmd/sluice/internal/clientconfig"
 	"sluice/geo/migrate"
-	"sluice/geo/migrate/source"
+	leaving "sluice/geo/migrate/source"
 )
 
 const maxUsersFileBytes = 64 << 20
@@ -46,7 +46,7 @@ func (m *migration) withAccess(cmd *cobra.Command, r *migrate.Request) *cobra.Co
 }
 
 // readRegistry returns nil if neither names one.
-func (m *migration) readRegistry(address, path string) (*source.Registry, error) {
+func (m *migration) readRegistry(address, path string) (*leaving.Registry, error) {
 	var found clientconfig.Registry
 	if path != "" {
 		file, err := clientconfig.Open(path, m.environ)
@@ -57,7 +57,7 @@ func (m *migration) readRegistry(address, path string) (*source.Registry, error)
 			return nil, err
 		}
 	}
-	r := source.Registry(found)
+	r := leaving.Registry(found)
 	if r.URL = cmp.Or(address, r.URL); r.URL == "" {
 		return nil, nil
 	}
