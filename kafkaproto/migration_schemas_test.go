@@ -21,8 +21,9 @@ func subjectNamed(subject string) schema.Name {
 	return schema.Name{Namespace: catalog.Default(), Subject: subject}
 }
 
-// serveRegistry puts the routes that a migration reads in front of the source's store. While blind, its lists are empty.
-func (m *move) serveRegistry(blind *atomic.Bool) migrate.Request {
+// serveRegistry puts the routes that a migration reads in front of the source's store. At a blindness
+// of 1 it lists no subjects, and at 2 no versions either.
+func (m *move) serveRegistry(blind *atomic.Int32) migrate.Request {
 	store, mux := m.from.gateway.Schemas(), http.NewServeMux()
 	route := func(path string, answer func(r *http.Request, s schema.Subject) any) {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
@@ -40,7 +41,7 @@ func (m *move) serveRegistry(blind *atomic.Bool) migrate.Request {
 		})
 	}
 	route("/subjects", func(*http.Request, schema.Subject) any {
-		if blind.Load() {
+		if blind.Load() > 0 {
 			return []string{}
 		}
 		return append([]string{":.ctx:other"}, store.Subjects(catalog.Default(), true)...)
@@ -48,7 +49,7 @@ func (m *move) serveRegistry(blind *atomic.Bool) migrate.Request {
 	route("/subjects/{subject}/versions", func(_ *http.Request, s schema.Subject) any {
 		numbers := []int32{}
 		for _, v := range s.Versions {
-			if !blind.Load() {
+			if blind.Load() < 2 {
 				numbers = append(numbers, v.Number)
 			}
 		}
@@ -110,7 +111,7 @@ func (s side) schemas() string {
 }
 
 func TestSchemasFollowWithTheirIDsUntilThePromotion(t *testing.T) {
-	m, blind := newMove(t), new(atomic.Bool)
+	m, blind := newMove(t), new(atomic.Int32)
 	r, here := m.serveRegistry(blind), m.to.gateway.Schemas()
 	await := func(want string) {
 		t.Helper()
@@ -134,13 +135,14 @@ func TestSchemasFollowWithTheirIDsUntilThePromotion(t *testing.T) {
 	_, err = m.to.addSchema("b", "Mine", "int")
 	m.mentions(err, "register new ones there")
 
-	blind.Store(true)
+	blind.Store(2)
 	m.alike()
 	m.same(m.to.schemas(), "Z/1=1 a/1=2- a/2=3")
-	blind.Store(false)
 
+	blind.Store(1) // so that only asking for the next id finds it
 	m.registered(m.from.addSchema("b", "B", "int"))
 	await("Z/1=1 a/1=2- a/2=3 b/1=4")
+	blind.Store(0)
 	m.from.deleteSchema("b", schema.Whole, false)
 	m.from.deleteSchema("b", schema.Whole, true)
 	await("Z/1=1 a/1=2- a/2=3 b/1=4-")
@@ -154,7 +156,7 @@ func TestSchemasFollowWithTheirIDsUntilThePromotion(t *testing.T) {
 
 func TestSchemaThatCannotBeCopiedIsAProblemAndHoldsUpNoOther(t *testing.T) {
 	m := newMove(t)
-	r := m.serveRegistry(new(atomic.Bool))
+	r := m.serveRegistry(new(atomic.Int32))
 	m.registered(m.to.addSchema("ours", "Ours", "int"))
 	for _, name := range []string{"Clash", "Broken", "Fine"} {
 		m.registered(m.from.addSchema(name, name, "int"))

@@ -1,19 +1,13 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"sluice/gateway/auth"
-	"sluice/gateway/quota"
 	"sluice/geo/migrate/source"
-	"sluice/metadata"
 )
 
 const (
@@ -21,95 +15,7 @@ const (
 	idleFactor = 9
 	// briefly bounds what a command does in passing, and may go on without.
 	briefly = 3 * time.Second
-	// shownProblems is how many of one kind a status has.
-	shownProblems = 20
 )
-
-// Problem is something of the source's that does not carry over.
-type Problem struct {
-	About  string `json:"about"`
-	Reason string `json:"reason"`
-	Remedy string `json:"remedy"`
-	// Serious says that clients would fail here or have a right that they lack there, or that data would be missing.
-	Serious bool `json:"serious"`
-}
-
-func (p Problem) String() string { return p.About + ": " + p.Reason + "; " + p.Remedy }
-
-// problems are bounded, and keep room for the serious ones.
-type problems []Problem
-
-func (p *problems) add(serious bool, about, reason, remedy string) {
-	if len(*p) < maxNotes || serious && len(*p) < 2*maxNotes {
-		*p = append(*p, Problem{fmt.Sprintf("%.1024s", about), fmt.Sprintf("%.1024s", reason), remedy, serious})
-	}
-}
-
-func (p *problems) join(others problems) {
-	for _, other := range others {
-		p.add(other.Serious, other.About, other.Reason, other.Remedy)
-	}
-}
-
-// sorted has the serious ones first.
-func (p problems) sorted() problems {
-	rank := map[bool]int{false: 1}
-	return slices.Compact(slices.SortedFunc(slices.Values(p), func(a, b Problem) int {
-		return cmp.Or(rank[a.Serious]-rank[b.Serious], cmp.Compare(a.About, b.About), cmp.Compare(a.Reason, b.Reason))
-	}))
-}
-
-// warn replaces the status's warnings of one kind with the serious problems.
-func (l *link) warn(prefix string, found problems) {
-	shown := map[string]bool{}
-	for _, p := range found.sorted() {
-		if key := p.About + p.Reason; p.Serious && len(shown) < shownProblems {
-			shown[key] = true
-			l.note(prefix+key, errors.New(p.String()))
-		}
-	}
-	l.forget(prefix, func(key string) bool { return shown[key] })
-}
-
-// copied is what is stored of a rule, or an entity's quotas, that a migration has made here. It is
-// stored before them and deleted after them, so that no crash makes them look like this cluster's own.
-type copied struct {
-	// Run is the migration's StartedMs. One of another run was stored as that one ended, and is void.
-	Run    int64        `json:"run"`
-	Rule   auth.Rule    `json:"rule,omitzero"`
-	Entity quota.Entity `json:"entity,omitzero"`
-	// Rates has, for bytes in and bytes out, the rate that was copied and, while it changes, the one before.
-	Rates [2][]int64 `json:"rates,omitzero"`
-}
-
-const ruleKeys, quotaKeys = "rules/", "quotas/"
-
-func (l *link) copyKey(kind string, of any) string {
-	encoded, _ := json.Marshal(of) // it is plain data
-	sum := sha256.Sum256(encoded)
-	return keyOf(l.ns, fmt.Sprintf("%s%x", kind, sum[:16]))
-}
-
-func (l *link) remembered(kind string) (all []copied) {
-	run := l.migration().StartedMs
-	for _, item := range l.copies.List(keyOf(l.ns, kind)) {
-		if item.Value.Run == run {
-			all = append(all, item.Value)
-		}
-	}
-	return all
-}
-
-func (l *link) remember(ctx context.Context, forget []string, put map[string]copied) error {
-	if len(forget)+len(put) == 0 {
-		return nil
-	}
-	owner, found := l.catalog().Namespace(l.ns)
-	if !found {
-		return fmt.Errorf("%w: %s", metadata.ErrNoNamespace, l.ns)
-	}
-	return l.copies.Apply(ctx, owner, forget, put)
-}
 
 // outcome is what came of making one kind of thing follow.
 type outcome struct {
@@ -171,8 +77,10 @@ func (l *link) keepAccess() {
 }
 
 func (l *link) followAccess(ctx context.Context) (rules, quotas outcome) {
-	l.access.Lock()
-	defer l.access.Unlock()
+	if err := l.access.Acquire(ctx, 1); err != nil {
+		return outcome{err: err}, outcome{err: err}
+	}
+	defer l.access.Release(1)
 	return l.followRules(ctx), l.followQuotas(ctx)
 }
 

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"sluice/gateway/catalog"
 	"sluice/geo/migrate/source"
 	"sluice/internal/id"
@@ -37,7 +39,7 @@ type link struct {
 	throttle  throttle
 	groups    groupMemory
 	jobs      jobs
-	access    sync.Mutex // held while rules and quotas are made to follow
+	access    *semaphore.Weighted // held while rules and quotas are made to follow
 	schemas   schemaMemory
 
 	ctx     context.Context
@@ -61,7 +63,7 @@ func (s *Service) newLink(ns metadata.Namespace, m migration) (*link, error) {
 	}
 	l := &link{
 		Service: s, ns: ns, settings: m.Source, clusterID: m.ClusterID, source: cluster,
-		stale: make(chan struct{}, 1), followers: map[id.Log]*follower{}, notes: map[string]string{},
+		access: semaphore.NewWeighted(1), stale: make(chan struct{}, 1), followers: map[id.Log]*follower{}, notes: map[string]string{},
 	}
 	l.layout.Store(&source.Layout{})
 	l.reached.Store(true)

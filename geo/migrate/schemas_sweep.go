@@ -108,7 +108,7 @@ func (s *sweep) subject(ctx context.Context, subject string) error {
 		return err
 	}
 	if strings.HasPrefix(subject, ":.") {
-		s.leave("subject "+subject, "it is in a context, whose ids are its own", "migrate the context into a namespace of its own, with a registry URL that ends in /contexts/.NAME")
+		s.leave("subject "+subject, "it is in a context, whose ids are its own", "import it into a namespace of its own, with `sluice schemas register --id`")
 		return nil
 	}
 	numbers, err := s.from.Versions(ctx, subject, true)
