@@ -154,7 +154,7 @@ func TestClientsKeepTheirPasswordsRightsAndSchemasWhenTheyLeaveKafka(t *testing.
 		filepath.Join(kafka.Nodes[0].DataDir, "__cluster_metadata-0", "00000000000000000000.log"))
 	must(t, err)
 	alices := regexp.MustCompile(`.*SCRAM_CREDENTIAL.*"alice".*\n`).FindString(output(t, dump, ""))
-	expectMatch(t, succeed(slices.Concat([]string{"start", "--users", write("users", alices)}, source)...), `orders`)
+	expectMatch(t, succeed(slices.Concat([]string{"start", "--users", write("users", alices)}, source)...), `orders`, `NOT ENFORCED`)
 	out, err := migrate("verify")
 	if expectMatch(t, out, `user bob: it has no password here`, `not carried over: ACL DENY Group:contractors`); err == nil {
 		t.Fatal("verify passed without one of the users")

@@ -65,7 +65,7 @@ func (l *link) keepAccess() {
 		ctx, cancel := context.WithTimeout(l.ctx, roundTimeout)
 		rules, quotas := l.followAccess(ctx)
 		cancel()
-		l.warn("access/left/", slices.Concat(rules.left, rules.apart, quotas.apart))
+		l.warn("access/left/", slices.Concat(rules.left, quotas.apart))
 		for about, err := range map[string]error{"access/rules": rules.err, "access/quotas": quotas.err} {
 			if source.Lacks(err) {
 				err = nil
@@ -109,7 +109,8 @@ func (l *link) startAccess(ctx context.Context, r Request) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, briefly)
 	defer cancel()
-	l.followAccess(ctx)
+	rules, quotas := l.followAccess(ctx)
+	l.warn("access/left/", slices.Concat(rules.left, quotas.apart))
 	return nil
 }
 
@@ -118,18 +119,13 @@ func (p *promotion) lastRules(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, briefly)
 	defer cancel()
 	rules, _ := p.followAccess(ctx)
-	var warnings []string
+	p.unenforced = nil
 	if rules.err != nil && !source.Lacks(rules.err) && !errors.Is(rules.err, errSettled) {
-		warnings = append(warnings, "the ACLs here may be out of date: "+rules.err.Error())
+		p.unenforced = append(p.unenforced, "the ACLs here may be out of date: "+rules.err.Error())
 	}
-	for _, left := range append(rules.left, rules.apart...) {
-		if left.Serious && len(warnings) < shownProblems {
-			warnings = append(warnings, left.String())
-		}
-	}
-	for _, w := range warnings {
-		if !slices.Contains(p.warnings, w) {
-			p.warnings = append(p.warnings, w)
+	for _, left := range rules.left.sorted() {
+		if left.Serious && len(p.unenforced) < shownProblems {
+			p.unenforced = append(p.unenforced, left.String())
 		}
 	}
 }

@@ -87,8 +87,9 @@ type promotion struct {
 	quiet   time.Duration
 	began   time.Time
 	// before is where the source ended as the call began. Whoever writes to it past that is a stray.
-	before   map[string][]id.Offset
-	warnings []string
+	before map[string][]id.Offset
+	// warnings are about groups, and unenforced about rules.
+	warnings, unenforced []string
 }
 
 // Promote makes this cluster the one that orders the records of some topics. It promotes
@@ -100,7 +101,7 @@ func (s *Service) Promote(ctx context.Context, ns metadata.Namespace, pattern st
 	}
 	p := promotion{link: l, pattern: pattern, quiet: quiet, began: time.Now(), before: map[string][]id.Offset{}}
 	o := l.repeat(ctx, topics, func(topics []topic) error { return p.step(ctx, topics) })
-	o.Warnings = p.warnings
+	o.Warnings = slices.Concat(p.unenforced, p.warnings)
 	return o, nil
 }
 
