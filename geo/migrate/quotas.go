@@ -94,7 +94,10 @@ func (l *link) followQuotas(ctx context.Context) (o outcome) {
 	}
 	there, here, before := byEntity(quotas), byEntity(own.ClientQuotas(l.ns)), map[quota.Entity][2][]int64{}
 	for _, c := range l.remembered(quotaKeys) {
-		before[c.Entity], there[c.Entity] = c.Rates, there[c.Entity]
+		before[c.Entity] = c.Rates
+		if _, stays := there[c.Entity]; !stays {
+			there[c.Entity] = rates{}
+		}
 	}
 	var changed []quota.Entity
 	during, after, forget, run := map[string]copied{}, map[string]copied{}, []string(nil), l.migration().StartedMs

@@ -115,7 +115,7 @@ func (s *Schemas) get(ctx context.Context, path string, into any) error {
 	if err != nil {
 		return fmt.Errorf("cannot reach the source's registry: %w", err)
 	}
-	defer resp.Body.Close()
+	defer func() { _ = resp.Body.Close() }() // it was only read
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1))
 	if err != nil {
 		return fmt.Errorf("reading %.600s from the source's registry: %w", path, err)

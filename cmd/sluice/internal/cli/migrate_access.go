@@ -79,7 +79,7 @@ func readUsers(path string) ([]migrate.User, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }() // it was only read
 	text, err := io.ReadAll(io.LimitReader(file, maxUsersFileBytes+1))
 	switch {
 	case err != nil:
