@@ -12,8 +12,7 @@ import (
 	"sluice/metadata"
 )
 
-// deleteRecords serves DeleteRecords, but not for a topic that is only compacted, nor for
-// a fenced one, whose records a rollback counts from the start to know where to resume.
+// deleteRecords serves DeleteRecords.
 func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(ctx, timeoutOf(req.TimeoutMillis))
 	defer cancel()
@@ -36,7 +35,7 @@ func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 		}
 	}
 	parallel(deletions, parallelReads, func(d *deletion) {
-		if d.await(ctx, noEpoch) && (d.topic.Policy.Compaction.Cleanup == metadata.CleanupCompact || d.log.Mode() == metadata.WriteFenced) {
+		if d.await(ctx, noEpoch) && !mayDeleteRecords(d.topic.Policy.Compaction.Cleanup, d.log.Mode()) {
 			d.err = kerr.PolicyViolation
 		} else if d.err == nil {
 			if start, err := deleteBefore(ctx, d.log, d.before); err != nil {
@@ -50,6 +49,12 @@ func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 		}
 	})
 	return resp
+}
+
+// mayDeleteRecords spares a topic that is only compacted, a copy, which starts where its source
+// does, and a fenced topic, whose records a rollback counts from the start to know where to resume.
+func mayDeleteRecords(cleanup metadata.Cleanup, mode metadata.WriteMode) bool {
+	return cleanup != metadata.CleanupCompact && mode != metadata.WriteForward && mode != metadata.WriteFenced
 }
 
 func deleteBefore(ctx context.Context, log *managedlog.Log, offset id.Offset) (start id.Offset, err error) {

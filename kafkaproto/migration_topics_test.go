@@ -27,16 +27,23 @@ func TestAClientDoesNotCreateATopicInThePlaceOfTheSources(t *testing.T) {
 	m.mentions(status.Warnings, "topic new was made here")
 }
 
-func TestRecordsThatMayBeGoingBackCannotBeDeleted(t *testing.T) {
+func TestRecordsOfACopyOrThatMayBeGoingBackCannotBeDeleted(t *testing.T) {
 	m := newMove(t)
+	refused := func() {
+		t.Helper()
+		var offsets kadm.Offsets
+		offsets.Add(kadm.Offset{Topic: "t", At: 2})
+		if resp, err := m.to.admin.DeleteRecords(t.Context(), offsets); !errors.Is(errors.Join(err, resp.Error()), kerr.PolicyViolation) {
+			t.Fatalf("deleting got %v and %v", err, resp.Error())
+		}
+	}
 	m.from.createTopic("t", 1)
 	m.start("")
-	m.same(m.promote("t"), "")
 	m.to.write("t", "a", "b")
+	refused()
+	m.same(m.promote("t"), "")
+	m.to.write("t", "c")
+	m.to.deleteBefore("t", 1)
 	m.same(m.rollBack("t"), "")
-	var offsets kadm.Offsets
-	offsets.Add(kadm.Offset{Topic: "t", At: 1})
-	if resp, err := m.to.admin.DeleteRecords(t.Context(), offsets); !errors.Is(errors.Join(err, resp.Error()), kerr.PolicyViolation) {
-		t.Fatalf("deleting got %v and %v", err, resp.Error())
-	}
+	refused()
 }
