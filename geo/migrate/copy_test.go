@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 	"time"
@@ -150,17 +151,26 @@ func TestACopyKeepsWhatIsPastRetentionUntilItIsPromoted(t *testing.T) {
 }
 
 func TestTheRateBoundsAReplay(t *testing.T) {
-	const rate, batches, size = 100_000, 40, 2500
+	const rate, batches, size = 100_000, 80, 2500
 	r := newRig(t, 1, nil)
 	for range batches {
 		r.broker.write(0, batchOf(strings.Repeat("x", size)))
 	}
-	began := time.Now()
+	var first, last time.Time
+	r.broker.do(func() {
+		r.broker.editFetches(func(_ int, p *kmsg.FetchResponseTopicPartition) {
+			if len(p.RecordBatches) > 0 {
+				first, last = cmp.Or(first, time.Now()), time.Now()
+			}
+		})
+	})
 	r.start(rate)
 	r.awaitEnd(batches)
+	var took time.Duration
+	r.broker.do(func() { took = last.Sub(first) })
 	// It begins with a quarter of a second's worth, and may end that much in debt.
-	if took, least := time.Since(began), time.Second*batches*size/rate-3*throttleSpan; took < least {
-		t.Fatalf("a second's worth was copied in %s", took)
+	if took < time.Second*batches*size/rate-4*throttleSpan {
+		t.Fatalf("two seconds' worth was copied in %s", took)
 	}
 }
 
