@@ -167,7 +167,7 @@ func (d *dice) fill(r *rig, sources ...source) (want []any) {
 		}
 		r.add(s, payload)
 		var v any
-		must(schema.Codec().Decode(payload, &v))
+		must(codecOf(schema).Decode(payload, &v))
 		want = append(want, asCell(schema.Root(), v))
 	}
 	return want

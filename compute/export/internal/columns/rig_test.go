@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
+	library "github.com/twmb/avro"
 
 	"sluice/gateway/record"
 	"sluice/gateway/schema/lang"
@@ -54,9 +56,15 @@ func avroRecord(fields string) source {
 	return parse(lang.Avro, `{"type":"record","name":"R","fields":[`+fields+`]}`)
 }
 
+// codecOf leaves out aliases, about which the library is stricter than Java.
+func codecOf(s *avro.Schema) *library.Schema {
+	text := regexp.MustCompile(`,"aliases":\[[^]]*]`).ReplaceAllString(s.Inlined(), "")
+	return must(library.Parse(text, library.WithLaxNames(func(string) error { return nil })))
+}
+
 // encode takes a value in Avro's JSON.
 func (s source) encode(text string) []byte {
-	codec := s.Schema.(*avro.Schema).Codec()
+	codec := codecOf(s.Schema.(*avro.Schema))
 	var v any
 	if err := codec.DecodeJSON([]byte(text), &v); err != nil {
 		panic(err)

@@ -2,14 +2,11 @@
 //
 // Where implementations differ it follows Java's, which Confluent's registry and Pulsar's broker use:
 // in what it accepts, in the text that it writes, and in what can read what. So it has its own tree of
-// types, and github.com/twmb/avro, which is stricter, is given only what it needs to encode and decode.
+// types. The tests hold it to what github.com/twmb/avro, which is stricter, encodes.
 package avro
 
 import (
 	"fmt"
-	"sync"
-
-	library "github.com/twmb/avro"
 
 	"sluice/gateway/schema/lang"
 )
@@ -17,7 +14,6 @@ import (
 // Schema is a parsed Avro schema.
 type Schema struct {
 	root                           *Type
-	codec                          func() *library.Schema
 	canonical, normalized, inlined string
 }
 
@@ -34,7 +30,7 @@ func Parse(source lang.Source) (lang.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Schema{root: root, codec: sync.OnceValue(func() *library.Schema { return compile(root) })}
+	s := &Schema{root: root}
 	// This goes first, as it is the deepest.
 	if s.inlined, err = write(root, style{}, nil); err != nil {
 		return nil, err
@@ -53,23 +49,8 @@ func Parse(source lang.Source) (lang.Schema, error) {
 	return s, nil
 }
 
-func compile(root *Type) *library.Schema {
-	anyName := library.WithLaxNames(func(string) error { return nil })
-	for _, s := range []style{{bare: true, plainDefaults: true}, {bare: true}} {
-		text, _ := write(root, s, nil) // it has been written in full
-		if codec, err := library.Parse(text, anyName); err == nil {
-			return codec
-		}
-	}
-	return nil
-}
-
 // Root is the schema as a graph, with every name resolved. It has cycles if the schema is recursive. Do not change it.
 func (s *Schema) Root() *Type { return s.root }
-
-// Codec encodes and decodes Go values. It is made on the first call, and is nil if the library refuses the schema.
-// It knows no docs, aliases or properties, and only defaults that have no parts; if one does not fit its type, none.
-func (s *Schema) Codec() *library.Schema { return s.codec() }
 
 // Inlined is Canonical with each imported type defined where it is first used, so that it stands alone.
 func (s *Schema) Inlined() string { return s.inlined }

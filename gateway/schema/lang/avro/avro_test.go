@@ -104,8 +104,8 @@ func TestWhatRealProducersSendIsAccepted(t *testing.T) {
 		"{'type':'error','name':'Oops','fields':[]}",
 		"[]",
 	} {
-		if parsed(t, text).Codec() == nil {
-			t.Errorf("%s has no codec", text)
+		if stored := parsed(t, text).Canonical(); parsed(t, stored).Canonical() != stored {
+			t.Errorf("%s is stored as %s, which does not come back", text, stored)
 		}
 	}
 }
@@ -169,23 +169,10 @@ func TestPropertyGivesOnlyStrings(t *testing.T) {
 	}
 }
 
-func TestCodecFillsInPlainDefaults(t *testing.T) {
-	got, err := parsed(t, record("R", "n 'int','default':3", "m {'type':'map','values':'int'},'default':{}")).Codec().Encode(map[string]any{})
-	if err != nil || string(got) != "\x06\x00" {
-		t.Errorf("got %q, %v", got, err)
-	}
-}
-
-func TestCodecLeavesOutDefaultsThatHaveParts(t *testing.T) {
-	s := parsed(t, record("R", "f {'type':'array','items':'int'},'default':[1]"))
-	if s.Codec().Root().Fields[0].HasDefault || s.Root().Fields[0].Default != "[1]" {
-		t.Errorf("the codec is %s, and the default %s", s.Codec(), s.Root().Fields[0].Default)
-	}
-}
-
 func TestDefaultsThatDoubleAtEachLevelAreNotExpanded(t *testing.T) {
-	if parsed(t, ladder(80, "'int','default':1", ",'default':{}", "a", "b")).Codec() == nil {
-		t.Error("there is no codec")
+	text := ladder(80, "'int','default':1", ",'default':{}", "a", "b")
+	if got := len(parsed(t, text).Inlined()); got > 2*len(text) {
+		t.Errorf("%d bytes are written as %d", len(text), got)
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"math"
 	"strings"
 	"testing"
+
+	library "github.com/twmb/avro"
 )
 
 func order(t testing.TB) (*Schema, []byte) {
@@ -12,7 +14,7 @@ func order(t testing.TB) (*Schema, []byte) {
 		"state {'type':'enum','name':'State','symbols':['NEW','DONE']}", "zip {'type':'fixed','name':'Zip','size':2}",
 		"lines {'type':'array','items':"+record("Line", "count 'int'", "price 'double'")+"}", "tags {'type':'map','values':'null'}"))
 	line := map[string]any{"count": math.MinInt32, "price": 1.5}
-	payload, err := s.Codec().Encode(map[string]any{
+	payload, err := library.MustParse(s.Inlined()).Encode(map[string]any{
 		"id": int64(math.MaxInt64), "paid": true, "weight": float32(2), "note": "größe", "blob": []byte{0xff}, "state": "DONE",
 		"zip": []byte("ab"), "lines": []any{line, line}, "tags": map[string]any{"a": nil},
 	})

@@ -15,11 +15,8 @@ const (
 
 // style is how a schema is written. The zero value is as Java's Schema.toString does.
 type style struct {
-	sorted bool // properties, the members of their values, and aliases are in order
-	// bare leaves out all that does not bear on decoding, except that plainDefaults keeps the defaults
-	// that have no parts. The library is quadratic in an array's, and a record's takes in those of its fields.
-	bare, plainDefaults bool
-	outline             bool // there are no docs, and named types below the first are only named
+	sorted  bool // properties, the members of their values, and aliases are in order
+	outline bool // there are no docs, and named types below the first are only named
 }
 
 type writer struct {
@@ -84,7 +81,7 @@ func (w *writer) writeType(t *Type, space string) {
 		w.list(len(t.Branches), func(i int) { w.writeType(t.Branches[i], space) })
 	case t.Kind.named() && (w.known[t.name()] || w.outline && w.depth > 1):
 		w.quoted(w.reference(t.name(), space))
-	case t.Kind <= String && (len(t.properties) == 0 || w.bare && t.Logical == ""):
+	case t.Kind <= String && len(t.properties) == 0:
 		w.quoted(t.Kind.String())
 	default:
 		w.definition(t, space)
@@ -138,23 +135,9 @@ func (w *writer) definition(t *Type, space string) {
 		w.writeType(t.Items, space)
 	default:
 	}
-	if w.bare {
-		w.logical(t)
-	} else {
-		w.out = appendMembers(w.out, t.properties, w.sorted)
-		w.aliases(t.writtenAliases())
-	}
+	w.out = appendMembers(w.out, t.properties, w.sorted)
+	w.aliases(t.writtenAliases())
 	w.raw("}")
-}
-
-func (w *writer) logical(t *Type) {
-	if t.Logical != "" {
-		w.member("logicalType", t.Logical)
-	}
-	if t.Precision > 0 {
-		w.number("precision", t.Precision)
-		w.number("scale", t.Scale)
-	}
 }
 
 func (t *Type) writtenAliases() (words []string) {
@@ -174,26 +157,20 @@ func (w *writer) field(f *Field, space string) {
 	w.key("type")
 	w.writeType(f.Type, space)
 	w.doc(f.annotations)
-	if f.fallback != nil && (!w.bare || w.plainDefaults && isPlain(f)) {
+	if f.fallback != nil {
 		w.key("default")
 		w.out = f.fallback.appendTo(w.out, w.sorted)
 	}
-	if !w.bare {
-		if f.order != "" {
-			w.member("order", f.order)
-		}
-		w.aliases(f.Aliases)
-		w.out = appendMembers(w.out, f.properties, w.sorted)
+	if f.order != "" {
+		w.member("order", f.order)
 	}
+	w.aliases(f.Aliases)
+	w.out = appendMembers(w.out, f.properties, w.sorted)
 	w.raw("}")
 }
 
-func isPlain(f *Field) bool {
-	return f.fallback.is(jsonLiteral) || f.fallback.is(jsonString) || f.Default == "[]" || f.Default == "{}" && f.Type.Kind == Map
-}
-
 func (w *writer) doc(a annotations) {
-	if a.doc != nil && !w.bare && !w.outline {
+	if a.doc != nil && !w.outline {
 		w.member("doc", *a.doc)
 	}
 }
