@@ -125,9 +125,13 @@ func (p *producer) send(ctx context.Context, kafka *kgo.Client, in io.Reader, ma
 		sent++
 		line := sent
 		kafka.Produce(ctx, record, func(_ *kgo.Record, err error) {
-			if errors.Is(err, kerr.PolicyViolation) {
+			switch {
+			case errors.Is(err, kerr.InvalidRecord): // the client drops the gateway's own words
+				fail(fmt.Errorf("line %d was refused with its batch, as when a record does not match the topic's schema or lacks the key "+
+					"that compaction needs (see sluice topics describe --all), and later lines may or may not be stored: %w", line, err))
+			case errors.Is(err, kerr.PolicyViolation):
 				fail(fmt.Errorf("line %d was refused, as when storage is past its quota (see sluice quotas get), and others may or may not be stored: %w", line, err))
-			} else if err != nil {
+			case err != nil:
 				fail(fmt.Errorf("line %d was not acknowledged, and it and others may or may not be stored (see sluice status): %w", line, err))
 			}
 		})

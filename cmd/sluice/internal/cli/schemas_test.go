@@ -18,6 +18,9 @@ func testSubjects(t *testing.T, n *run) {
 	if err := os.WriteFile(file, []byte(orderSchema("")), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	n.client(t, "", "topics create checked -c sluice.schema.validation=true").succeeds()
+	n.client(t, "", "schemas register checked-value "+file).succeeds()
+	n.client(t, "text\n", "produce checked").fails("does not match the topic's schema")
 	box, wider := `{"type":"array","items":"Order"}`, orderSchema(`,{"name":"total","type":"int"}`)
 	n.client(t, "", "schemas register a/b "+file+in).prints("version 1 of subject a/b, with id 1")
 	n.client(t, box, "schemas register box -"+in).fails("--type")
