@@ -3,9 +3,7 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"time"
 
 	"sluice/internal/id"
 	"sluice/internal/rpc"
@@ -26,21 +24,7 @@ type Call struct {
 
 // Forward makes a call, and after ErrUnavailable makes it again, wherever the slot then is.
 func (c *Client) Forward(ctx context.Context, call Call) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		moved := c.gateway.Slots().Changed()
-		err := c.forwardOnce(ctx, &call)
-		if !errors.Is(err, ErrUnavailable) {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-moved:
-		case <-ctx.Done():
-			return err
-		}
-	}
+	return c.retry(ctx, func(ctx context.Context) error { return c.forwardOnce(ctx, &call) })
 }
 
 func (c *Client) forwardOnce(ctx context.Context, call *Call) error {
