@@ -94,20 +94,20 @@ func (s *Server) findSchema(ctx context.Context, of schemas.Topic, stamp wire.Op
 	switch {
 	case !stamp.Set:
 		s.refreshSchemas(ctx)
-		return of.Latest()
+		return of.Latest(ctx)
 	case stamp.Value == "": // Java stamps that if it is given no version, and Go asks for it
 		s.refreshSchemas(ctx)
-		return of.Earliest()
+		return of.Earliest(ctx)
 	case len(stamp.Value) < versionBytes: // before Pulsar 2.4 it was padded to more
 		return schemas.Stored{}, refuse(wire.IncompatibleSchema, "a schema's version has %d bytes, not %d", versionBytes, len(stamp.Value))
 	}
 	number := int64(binary.BigEndian.Uint64([]byte(stamp.Value)))
-	if stored, err := of.Version(number); !errors.Is(err, schema.ErrNoSchema) {
+	if stored, err := of.Version(ctx, number); !errors.Is(err, schema.ErrNoSchema) {
 		return stored, err
 	}
 	// Clients remember that a version is missing, so that is not said on stale news.
 	if err := s.gateway.Schemas().Sync(ctx); err != nil {
 		return schemas.Stored{}, err
 	}
-	return of.Version(number)
+	return of.Version(ctx, number)
 }

@@ -1,8 +1,10 @@
 package pulsarproto
 
 import (
+	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"sluice/gateway/auth"
 	"sluice/gateway/catalog"
@@ -278,4 +280,31 @@ func TestNoVersionIsGivenWhileAGatewayHasNoSchemas(t *testing.T) {
 	r.OK(older.End(r.Context()))
 	r.OK(r.Gateway.Slots().Sync(r.Context()))
 	r.equal("once it has gone", version(), wire.Some(stampOf(0)))
+}
+
+func TestClientWhoseSchemaGetsNoTurnIsToldToTryAgain(t *testing.T) {
+	r := newRig(t, metadata.Policies{})
+	r.connect(javaClient).writes(orders, order(idField), 0)
+	for {
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		done, err := r.Gateway.Schemas().Turn(ctx, r.Name.Namespace)
+		if cancel(); err != nil {
+			break
+		}
+		defer done()
+	}
+	r.connect(javaClient).writes(orders, order(idField), 0) // which is kept parsed
+
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	of, next := schemas.Of(r.Gateway.Schemas(), r.Name), order(idField+","+noteField)
+	_, err := r.server.admitWriter(ctx, r.Record(), infoOf(&next.Value))
+	r.equal("a producer's answer", errorCode(err), wire.ServiceNotReady)
+	known := order(idField)
+	offer, err := of.Parse(ctx, infoOf(&known.Value))
+	r.OK(err)
+	waiting, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	err = of.CheckReader(waiting, offer)
+	r.equal("a consumer's answer", err != nil && errorCode(err) == wire.ServiceNotReady, true)
 }

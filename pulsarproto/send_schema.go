@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// schemaPatience is how long a connection's reader waits to learn of a schema that a message names.
+	// schemaPatience is how long a connection's reader waits for its turn to check a message, or to learn of its schema.
 	schemaPatience = 2 * time.Second
 	// A connection keeps this many refusals, for this long, for producers that are to come back.
 	maxOwed  = 1 << 10
@@ -24,21 +24,23 @@ const (
 // applySchema acts on the topic's two policies for records, and returns the batch to store.
 func (p *producer) applySchema(topic *catalog.Topic, batch record.Batch) (record.Batch, error) {
 	checker, validate := p.session.server.gateway.Checker(), topic.Policy.Schemas.Validate
+	ctx, cancel := context.WithTimeout(p.session.ctx, schemaPatience)
+	defer cancel()
 	// Go's client names a version only in a batch. Another schema than the producer's
 	// may be the message's own, so one that does not fit is left as it came.
 	var m record.PulsarMessage
 	if p.stamp != "" && m.Open(batch.Payload) == nil && len(m.SchemaVersion) == 0 && !m.Encrypted {
 		stamped := batch
 		stamped.Payload = m.WithSchemaVersion([]byte(p.stamp))
-		if validate || checker.Fits(topic.Name, stamped) {
+		if validate {
 			batch = stamped
+		} else if fits, err := checker.Fits(ctx, topic.Name, stamped); fits || err != nil {
+			return stamped, err
 		}
 	}
 	if !validate {
 		return batch, nil
 	}
-	ctx, cancel := context.WithTimeout(p.session.ctx, schemaPatience)
-	defer cancel()
 	return batch, checker.Check(ctx, topic.Name, batch)
 }
 

@@ -99,7 +99,7 @@ func (s *Server) admitUntyped(ctx context.Context, of schemas.Topic, policy cata
 }
 
 func (s *Server) register(ctx context.Context, of schemas.Topic, policy catalog.Schemas, info pulsar.Info) (int64, error) {
-	offer, err := of.Parse(info)
+	offer, err := of.Parse(ctx, info)
 	if err != nil {
 		return 0, err
 	}
@@ -120,10 +120,12 @@ func (s *session) admitReader(ctx context.Context, at place, info pulsar.Info) e
 	}
 	s.server.refreshSchemas(ctx)
 	return s.server.judge(ctx, at.Topic(), func(of schemas.Topic, policy catalog.Schemas) error {
-		offer, err := of.Parse(info)
+		offer, err := of.Parse(ctx, info)
 		switch {
-		case err != nil:
+		case errors.Is(err, schema.ErrInvalid):
 			return of.CheckType(info.Type)
+		case err != nil:
+			return err
 		case of.Exists():
 		case policy.Fixed:
 			return notUploaded()

@@ -125,11 +125,25 @@ func TestSchemaIsFollowedAndUndecodableRecordsAreSetAsideWithTheReason(t *testin
 	}
 }
 
+func TestRecordCannotShowAnotherSubjectsSchemaInItsTable(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.enable(Options{CommitIntervalMillis: hourly})
+	r.register(`{"name":"n","type":"int"}`)
+	theirs, err := r.Gateway.Schemas().Register(r.Context(), schema.Name{Namespace: r.Name.Namespace, Subject: "pay-value"}, schema.Registration{
+		Definition: schema.Definition{Kind: lang.Avro, Text: `{"type":"record","name":"Pay","fields":[{"name":"salary","type":"int"}]}`},
+	})
+	r.OK(err)
+	r.Put(r.kafka(string(schema.AppendPrefix(nil, theirs.ID, lang.Avro))+"\x02", monday))
+	if s, table := r.flush(), r.table(); s.SetAside != 1 || bytes.Contains(table.Schema, []byte("salary")) {
+		t.Fatalf("the status is %+v, and the schema %s", s, table.Schema)
+	}
+}
+
 func TestRoundKeepsSchemasByTheirSize(t *testing.T) {
 	r := newRig(t, 1, nil)
 	const docBytes = 500 << 10
 	var prefixes []string
-	for i := range maxShapeBytes/(parsedGrowth*docBytes) + 1 {
+	for i := range maxShapeBytes/lang.Weight(nil, docBytes) + 1 {
 		prefixes = append(prefixes, r.register(`{"name":"n","type":"int","doc":"`+strings.Repeat(string(rune('a'+i)), docBytes)+`"}`))
 	}
 	forgotten := -1

@@ -9,10 +9,11 @@ import (
 	"sluice/compute/export/internal/columns"
 	"sluice/gateway/record"
 	"sluice/gateway/schema"
+	"sluice/gateway/schema/lang"
 )
 
-// maxShapeBytes bounds what a round keeps of schemas, each of which is taken to be parsedGrowth times its text.
-const maxShapeBytes, parsedGrowth = 32 << 20, 8
+// maxShapeBytes bounds what a round keeps of schemas.
+const maxShapeBytes = 128 << 20
 
 // shapes tells the Shapes of a round's records.
 type shapes struct {
@@ -69,7 +70,7 @@ func (s *shapes) of(r *record.Record) (*columns.Shape, []byte, error) {
 	made, known := s.known[key]
 	if !known {
 		made.shape, made.err = columns.ShapeOf(found.Kind, found.Schema, found.Message)
-		bytes := len(key.message) + made.shape.Bytes() + parsedGrowth*s.store.SourceBytes(s.name.Namespace, found.ID)
+		bytes := len(key.message) + made.shape.Bytes() + lang.Weight(found.Schema, s.store.SourceBytes(s.name.Namespace, found.ID))
 		if s.bytes+bytes > maxShapeBytes {
 			s.reset()
 		}

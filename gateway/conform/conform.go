@@ -5,12 +5,14 @@
 //     schemas may be the cause, it catches up first, or fails with schema.ErrUnsure.
 //  2. What cannot be read is refused, so that nothing is a way round the check.
 //  3. Nothing is allocated for a record that passes, but by its language's Check.
+//  4. A batch is read only in its tenant's turn, so that no tenant has all the cores, or all the turns to decompress.
 package conform
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -20,19 +22,25 @@ import (
 	"sluice/gateway/record"
 	"sluice/gateway/schema"
 	"sluice/gateway/schema/lang"
+	"sluice/internal/turns"
 	"sluice/metadata"
 )
+
+// maxChecks is as many as there can be turns to decompress. One of JSON Schema may take 300 MB.
+const maxChecks = 16
 
 // Checker checks for all the topics of a node.
 type Checker struct {
 	schemas *schema.Store
 	refused *prometheus.CounterVec
+	turns   *turns.Turns
 	idle    sync.Pool // of *inspector
 }
 
 // New makes a checker. metrics may be nil.
 func New(schemas *schema.Store, metrics prometheus.Registerer) *Checker {
-	c := &Checker{schemas: schemas, refused: prometheus.NewCounterVec(prometheus.CounterOpts{
+	cores := min(max(runtime.GOMAXPROCS(0), 2), maxChecks)
+	c := &Checker{schemas: schemas, turns: turns.New(cores/2, cores), refused: prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "sluice_schema_refused_batches_total", Help: "Batches refused by schema validation, by the fault of their first bad record.",
 	}, []string{"protocol", "reason"})}
 	if metrics == nil {
@@ -51,10 +59,10 @@ func New(schemas *schema.Store, metrics prometheus.Registerer) *Checker {
 func (c *Checker) Check(ctx context.Context, topic metadata.TopicName, b record.Batch) error {
 	in := c.begin(topic)
 	defer c.idle.Put(in)
-	refusal, err := in.inspect(b)
+	refusal, err := c.inspect(ctx, in, b)
 	if errors.Is(err, schema.ErrUnsure) {
 		if err = in.refresh(ctx); err == nil {
-			refusal, err = in.inspect(b)
+			refusal, err = c.inspect(ctx, in, b)
 		}
 	}
 	if err != nil || refusal == nil {
@@ -68,10 +76,36 @@ func (c *Checker) Check(ctx context.Context, topic metadata.TopicName, b record.
 	return refusal
 }
 
+func (c *Checker) turn(ctx context.Context, topic metadata.TopicName) (done func(), err error) {
+	if done, err = c.turns.Take(ctx, topic.Namespace.Tenant); err != nil {
+		err = fmt.Errorf("waiting to check a batch against its schema: %w", err)
+	}
+	return done, err
+}
+
+func (c *Checker) inspect(ctx context.Context, in *inspector, b record.Batch) (*RefusalError, error) {
+	done, err := c.turn(ctx, in.topic)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	return in.inspect(b)
+}
+
 // Fits reports whether a Pulsar batch's values, as far as they can be read, match the version that it names.
-func (c *Checker) Fits(topic metadata.TopicName, b record.Batch) bool {
+// An error may pass.
+func (c *Checker) Fits(ctx context.Context, topic metadata.TopicName, b record.Batch) (bool, error) {
+	done, err := c.turn(ctx, topic)
+	if err != nil {
+		return false, err
+	}
+	defer done()
 	in := c.begin(topic)
 	defer c.idle.Put(in)
+	return in.fits(b), nil
+}
+
+func (in *inspector) fits(b record.Batch) bool {
 	r, err := record.Read(b)
 	if err != nil {
 		return false
@@ -113,7 +147,7 @@ func (in *inspector) refresh(ctx context.Context) error {
 	return in.keys.Refresh(ctx) // which the same read of etcd serves
 }
 
-// inspect does not block, for its reader may hold a turn to decompress.
+// inspect does not wait for etcd, for its reader may hold a turn to decompress.
 func (in *inspector) inspect(b record.Batch) (*RefusalError, error) {
 	_, values := in.values.Subject().Latest()
 	_, keys := in.keys.Subject().Latest()
@@ -188,8 +222,6 @@ func judge(r *schema.Resolver, part string, data, stamp []byte) (*flaw, error) {
 	case v.Naming == schema.Unnamed && (v.Kind == lang.Avro || v.Kind == lang.Protobuf):
 		// No reader could tell which version wrote it, and its bytes may fit several.
 		why = flawf(unnamed, "its %s names no schema: it needs Confluent's prefix, or a Pulsar producer with a schema", part)
-	case v.Version == 0:
-		why = flawf(unknown, "its %s has schema id %d, which is no version of the topic's subject", part, v.ID)
 	case !live(r.Subject(), v):
 		why = flawf(unknown, "its %s has schema id %d, whose version %d is deleted", part, v.ID, v.Version)
 	default:

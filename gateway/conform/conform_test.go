@@ -1,12 +1,14 @@
 package conform
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,6 +19,7 @@ import (
 	"sluice/gateway/record/recordtest"
 	"sluice/gateway/schema"
 	"sluice/gateway/schema/lang"
+	"sluice/internal/turns"
 	"sluice/metadata"
 	"sluice/metadata/metadatatest"
 )
@@ -206,4 +209,23 @@ func TestViewThatCannotCatchUpRefusesOnlyWhatIsSurelyWrong(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
+}
+
+func TestBatchIsReadOnlyInItsTenantsTurn(t *testing.T) {
+	r := newRig(t)
+	batch := r.value(r.register(schema.OfTopic(r.topic), lang.Avro, person) + good)
+	r.turns = turns.New(1, 2)
+	done, err := r.turn(t.Context(), r.topic)
+	r.ok(err)
+	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	_, unfit := r.Fits(brief, r.topic, r.pulsar(message(good, 1)))
+	for _, err := range []error{unfit, r.Check(brief, r.topic, batch)} {
+		if !errors.Is(err, turns.ErrBusy) || errors.Is(err, record.ErrInvalid) {
+			t.Errorf("got %v, want an error that passes", err)
+		}
+	}
+	r.ok(r.Check(t.Context(), metadata.TopicName{Namespace: metadata.Namespace{Tenant: "other", Name: "n"}, Name: "t"}, batch))
+	done()
+	r.passes(batch)
 }

@@ -92,7 +92,7 @@ func (t *translator) strip(r *record.Record) error {
 	case errors.Is(err, schema.ErrUnsure):
 		return err
 	case err != nil:
-	case v.Naming != schema.ByPrefix, v.Version == 0:
+	case v.Naming != schema.ByPrefix:
 		if !t.Sure() {
 			return schema.ErrUnsure
 		}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
 
 	"sluice/metadata"
 )
@@ -33,13 +32,11 @@ func (d *draft) putSubject(name string, subject Subject) {
 // change stores what decide makes of a namespace as it is now. If another change
 // gets in first, decide is called again.
 func (s *Store) change(ctx context.Context, ns metadata.Namespace, decide func(*draft) error) error {
-	turn := s.turns[crc32.ChecksumIEEE([]byte(ns.String()))%uint32(len(s.turns))]
-	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
-	case <-ctx.Done():
+	done, err := s.changes.Take(ctx, ns.String())
+	if err != nil {
 		return fmt.Errorf("waiting for other changes to the schemas of %s: %w", ns, context.Cause(ctx))
 	}
+	defer done()
 	for {
 		owner, err := s.owner(ctx, ns)
 		if err != nil {

@@ -27,7 +27,7 @@ func (e *Incompatibility) Unwrap() error { return ErrIncompatible }
 // Check holds a definition against each of some versions of a subject, in the
 // directions of a level. It returns an *Incompatibility for the latest that it fails.
 func (s *Store) Check(ctx context.Context, name Name, d Definition, level Level, versions []Version) error {
-	c, err := s.prepare(name, d, false)
+	c, err := s.prepare(ctx, name, d, false)
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (s *Store) check(ctx context.Context, name Name, c candidate, level Level, 
 		if ctx.Err() != nil {
 			return fmt.Errorf("checking against version %d of subject %s: %w", v.Number, name.Subject, context.Cause(ctx))
 		}
-		reasons, err := s.conflicts(name, c, level, v)
+		reasons, err := s.conflicts(ctx, name, c, level, v)
 		if err != nil {
 			return fmt.Errorf("version %d of subject %s: %w", v.Number, name.Subject, err)
 		}
@@ -57,7 +57,7 @@ func (s *Store) check(ctx context.Context, name Name, c candidate, level Level, 
 	return nil
 }
 
-func (s *Store) conflicts(name Name, c candidate, level Level, v Version) (reasons []string, err error) {
+func (s *Store) conflicts(ctx context.Context, name Name, c candidate, level Level, v Version) (reasons []string, err error) {
 	old, err := s.Definition(name.Namespace, v.ID)
 	switch {
 	case err != nil:
@@ -67,10 +67,15 @@ func (s *Store) conflicts(name Name, c candidate, level Level, v Version) (reaso
 	case old.Kind != c.Kind:
 		return []string{lang.Conflict{Rule: "SCHEMA_TYPE_CHANGED", Detail: fmt.Sprintf("it was %s, and would be %s", old.Kind, c.Kind)}.String()}, nil
 	}
-	parsed, err := s.Parsed(name.Namespace, v.ID)
+	parsed, err := s.Parsed(ctx, name.Namespace, v.ID)
 	if err != nil {
 		return nil, err
 	}
+	done, err := s.Turn(ctx, name.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	if level.backward() {
 		for _, conflict := range c.parsed.Reads(parsed) {
 			reasons = append(reasons, "the new schema cannot read old data: "+conflict.String())

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"sluice/internal/turns"
 	"sluice/metadata"
 )
 
@@ -62,7 +63,7 @@ func (s *Store) Copy(ctx context.Context, name Name, v Version, d Definition) er
 	if err := CheckSubject(name.Subject); err != nil {
 		return err
 	}
-	parsed, err := s.Parse(name.Namespace, d)
+	parsed, err := s.Parse(ctx, name.Namespace, d)
 	if err != nil {
 		return err
 	}
@@ -71,7 +72,7 @@ func (s *Store) Copy(ctx context.Context, name Name, v Version, d Definition) er
 		return nil
 	}
 	return s.following(ctx, name.Namespace, v.Run, func(change *draft) error {
-		if _, err := s.Parse(name.Namespace, d); err != nil { // what it refers to may have gone since
+		if _, err := s.Parse(ctx, name.Namespace, d); err != nil { // what it refers to may have gone since
 			return err
 		}
 		if _, err := s.identify(change, d, v.ID); err != nil {
@@ -142,7 +143,7 @@ func (s *Store) following(ctx context.Context, ns metadata.Namespace, run int64,
 // would do. It has only the reads and the methods of this file, and needs no Close.
 func (s *Store) Scratch(ns metadata.Namespace) *Store {
 	scratch := &Store{cfg: s.cfg, spaces: map[metadata.Namespace]*space{}, scratch: map[string]metadata.Item[stored]{}}
-	scratch.turns[0] = make(chan struct{}, 1)
+	scratch.parsers, scratch.changes = s.parsers, turns.New(1, 0)
 	items := s.shelf.List(keyOf(ns, ""))
 	for _, item := range items {
 		scratch.scratch[item.Key] = item
@@ -156,8 +157,11 @@ func (s *Store) commit(ctx context.Context, ns metadata.Namespace, decide func(*
 	if s.scratch == nil {
 		return s.change(ctx, ns, decide)
 	}
-	s.turns[0] <- struct{}{}
-	defer func() { <-s.turns[0] }()
+	done, err := s.changes.Take(ctx, "")
+	if err != nil {
+		return err
+	}
+	defer done()
 	sp := s.space(ns) // which only the holder of the turn changes
 	d := draft{ns: ns, head: sp.head, put: map[string]stored{}}
 	if err := decide(&d); err != nil || !d.changed {

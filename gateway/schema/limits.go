@@ -25,8 +25,8 @@ const (
 	defaultClusterBytes   = 512 << 20
 	// recordOverhead is what a record costs beside its contents.
 	recordOverhead = 256
-	// parsedBytes bounds the source of the schemas that are kept parsed.
-	parsedBytes = 16 << 20
+	// parsedBytes bounds the memory of the schemas that are kept parsed, by their weights.
+	parsedBytes = 256 << 20
 )
 
 // CheckSubject says what is wrong with the name of a subject.

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -11,8 +12,14 @@ import (
 	"sluice/metadata"
 )
 
+// Turn waits until a namespace's tenant may parse or compare, which can take seconds and
+// hundreds of megabytes. It fails with turns.ErrBusy. Until done, call nothing of s that takes a context.
+func (s *Store) Turn(ctx context.Context, ns metadata.Namespace) (done func(), err error) {
+	return s.parsers.Take(ctx, ns.Tenant)
+}
+
 // Parsed returns the schema that an id names.
-func (s *Store) Parsed(ns metadata.Namespace, id ID) (lang.Schema, error) {
+func (s *Store) Parsed(ctx context.Context, ns metadata.Namespace, id ID) (lang.Schema, error) {
 	e, err := s.entry(ns, id)
 	if err != nil {
 		return nil, err
@@ -22,18 +29,18 @@ func (s *Store) Parsed(ns metadata.Namespace, id ID) (lang.Schema, error) {
 			return parsed, nil
 		}
 	}
-	return s.parse(ns, e)
+	return s.parse(ctx, ns, e)
 }
 
 // Parse reads a definition that need not be in the store, though what it refers to must.
-func (s *Store) Parse(ns metadata.Namespace, d Definition) (lang.Schema, error) {
+func (s *Store) Parse(ctx context.Context, ns metadata.Namespace, d Definition) (lang.Schema, error) {
 	if err := checkDefinition(d); err != nil {
 		return nil, err
 	}
-	return s.parse(ns, &entry{d, d.digest()})
+	return s.parse(ctx, ns, &entry{d, d.digest()})
 }
 
-func (s *Store) parse(ns metadata.Namespace, e *entry) (lang.Schema, error) {
+func (s *Store) parse(ctx context.Context, ns metadata.Namespace, e *entry) (lang.Schema, error) {
 	parser := parserOf(e.Kind)
 	if parser == nil {
 		return nil, fmt.Errorf("%w: its type, %.64q, is unknown", ErrInvalid, e.Kind)
@@ -49,11 +56,19 @@ func (s *Store) parse(ns metadata.Namespace, e *entry) (lang.Schema, error) {
 	if parsed := s.parsed.get(key); parsed != nil {
 		return parsed, nil
 	}
+	done, err := s.Turn(ctx, ns)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	if parsed := s.parsed.get(key); parsed != nil { // many clients come at once with the same
+		return parsed, nil
+	}
 	parsed, err := parser(g.source)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	s.parsed.put(key, parsed, g.bytes+recordOverhead)
+	s.parsed.put(key, parsed, lang.Weight(parsed, g.bytes+recordOverhead))
 	return parsed, nil
 }
 
@@ -98,7 +113,7 @@ type candidate struct {
 }
 
 // prepare also gives a number to each reference to the latest version, which is -1.
-func (s *Store) prepare(name Name, d Definition, normalize bool) (c candidate, err error) {
+func (s *Store) prepare(ctx context.Context, name Name, d Definition, normalize bool) (c candidate, err error) {
 	if err := CheckSubject(name.Subject); err != nil {
 		return c, err
 	}
@@ -108,7 +123,7 @@ func (s *Store) prepare(name Name, d Definition, normalize bool) (c candidate, e
 			d.References[i].Version = latest.Number
 		}
 	}
-	if c.parsed, err = s.Parse(name.Namespace, d); err != nil {
+	if c.parsed, err = s.Parse(ctx, name.Namespace, d); err != nil {
 		return c, err
 	}
 	if c.Definition = d; normalize || *s.Applied(name).Normalize {

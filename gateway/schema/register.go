@@ -26,7 +26,7 @@ type Registration struct {
 
 // Lookup finds the last version of a subject that has a definition, in its own form
 // or its normalized one. If deleted is set, and no other has it, a deleted version will do.
-func (s *Store) Lookup(name Name, d Definition, normalize, deleted bool) (Version, error) {
+func (s *Store) Lookup(ctx context.Context, name Name, d Definition, normalize, deleted bool) (Version, error) {
 	if err := CheckSubject(name.Subject); err != nil {
 		return Version{}, err
 	}
@@ -34,7 +34,7 @@ func (s *Store) Lookup(name Name, d Definition, normalize, deleted bool) (Versio
 	if _, live := subject.Latest(); !live && (!deleted || len(subject.Versions) == 0) {
 		return Version{}, noSubject(name)
 	}
-	c, err := s.prepare(name, d, normalize)
+	c, err := s.prepare(ctx, name, d, normalize)
 	if err != nil {
 		return Version{}, err
 	}
@@ -68,14 +68,16 @@ func (s *Store) Register(ctx context.Context, name Name, r Registration) (v Vers
 	if r.ID < 0 || r.Version < 0 {
 		return v, fmt.Errorf("%w: an id or a version that is given is above 0", ErrInvalid)
 	}
-	if c, err := s.prepare(name, r.Definition, r.Normalize); err == nil {
+	if c, err := s.prepare(ctx, name, r.Definition, r.Normalize); err == nil {
 		subject := s.Subject(name)
 		if v, found := s.existing(name, subject, c, r); found && (subject.Stamped || !r.Pulsar) {
 			return v, nil
 		}
+	} else if len(r.References) == 0 || ctx.Err() != nil { // else what it refers to may be on its way here
+		return v, err
 	}
 	err = s.change(ctx, name.Namespace, func(d *draft) error {
-		c, err := s.prepare(name, r.Definition, r.Normalize)
+		c, err := s.prepare(ctx, name, r.Definition, r.Normalize)
 		if err != nil {
 			return err
 		}

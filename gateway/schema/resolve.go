@@ -16,7 +16,7 @@ import (
 var (
 	// ErrSchemaless says that the subject has no schema, so the record is only bytes.
 	ErrSchemaless = errors.New("the topic has no schema")
-	// ErrUnknown says that the record names an id or a version that does not exist.
+	// ErrUnknown says that the record names an id or a version that its subject does not have.
 	ErrUnknown = errors.New("unknown schema")
 	// ErrUnsure says nothing of the record. Refresh and ask again, and if it lasts, try later.
 	ErrUnsure = errors.New("this gateway cannot yet tell the record's schema")
@@ -25,6 +25,8 @@ var (
 const (
 	// missInterval is the least time between the reads of etcd that records cause.
 	missInterval = 5 * time.Millisecond
+	// turnPatience is short, because the caller may hold a turn to decompress.
+	turnPatience = time.Second
 	// maxRemembered bounds the answers that a Resolver keeps.
 	maxRemembered = 256
 )
@@ -45,7 +47,7 @@ const (
 type Resolved struct {
 	Naming Naming
 	ID     ID
-	// Version is the subject's, which may be a deleted one. It is 0 if a prefix names an id that only other subjects have.
+	// Version is the subject's, which may be a deleted one.
 	Version int32
 	Kind    lang.Kind
 	Schema  lang.Schema
@@ -56,7 +58,7 @@ type Resolved struct {
 }
 
 // Resolver tells the schemas of one subject's records, for one goroutine. It takes
-// no lock and allocates nothing for a schema that it has met, and only Refresh blocks.
+// no lock and allocates nothing for a schema that it has met, and only Refresh waits for etcd.
 type Resolver struct {
 	store   *Store
 	name    Name
@@ -95,14 +97,14 @@ func (r *Resolver) Begin(written time.Time) {
 	r.latest, _ = r.subject.Latest()
 	same := len(was) > 0 && len(was) == len(r.subject.Versions) && &was[0] == &r.subject.Versions[0]
 	for t, a := range r.answers {
-		if !same || a.err != nil || a.Version == 0 {
+		if !same || a.err != nil {
 			delete(r.answers, t)
 		}
 	}
 }
 
 // Sure reports whether r has seen every schema that was there when the records were written.
-// An answer that rests on absence, such as Unnamed or a Version of 0, is final only then.
+// An answer that rests on absence, such as Unnamed, is final only then.
 func (r *Resolver) Sure() bool { return r.sure }
 
 // Refresh makes r Sure, or fails with ErrUnsure. It may wait for etcd, so close any record.Reader first.
@@ -198,19 +200,17 @@ func (r *Resolver) lookUp(t tag) (Resolved, error) {
 		}
 		return Resolved{}, r.miss(fmt.Errorf("%w: the topic has no Pulsar schema version %d", ErrUnknown, t.number))
 	}
-	v, own := r.subject.VersionOf(ID(t.number))
-	named, err := r.store.Definition(r.name.Namespace, ID(t.number))
-	if own && (err != nil || Prefixable(named.Kind)) {
-		return r.load(ByPrefix, v)
+	if v, own := r.subject.VersionOf(ID(t.number)); own {
+		if named, err := r.store.Definition(r.name.Namespace, v.ID); err != nil || Prefixable(named.Kind) {
+			return r.load(ByPrefix, v)
+		}
 	}
 	// No serializer gives Pulsar's own kinds a prefix, and a small INT64 looks as if it had one.
 	if latest, err := r.store.Definition(r.name.Namespace, r.latest.ID); err == nil && !Prefixable(latest.Kind) {
 		return r.load(Unnamed, r.latest)
 	}
-	if err != nil || !Prefixable(named.Kind) {
-		return Resolved{}, r.miss(fmt.Errorf("%w: namespace %s has no Avro, Protobuf or JSON schema with id %d", ErrUnknown, r.name.Namespace, t.number))
-	}
-	return r.load(ByPrefix, Version{ID: ID(t.number)})
+	// Another subject's schema is not for all who may read this topic.
+	return Resolved{}, r.miss(fmt.Errorf("%w: the prefix with id %d names no version of the topic's subject, %s", ErrUnknown, t.number, r.name.Subject))
 }
 
 func (r *Resolver) miss(final error) error {
@@ -220,12 +220,14 @@ func (r *Resolver) miss(final error) error {
 	return final
 }
 
-// load fails if the version has just been deleted, or is of a kind from a later build.
+// load fails if the version has just been deleted, is of a kind from a later build, or gets no turn to be parsed.
 func (r *Resolver) load(naming Naming, v Version) (Resolved, error) {
 	found := Resolved{Naming: naming, ID: v.ID, Version: v.Number}
 	d, err := r.store.Definition(r.name.Namespace, v.ID)
 	if found.Kind = d.Kind; err == nil {
-		found.Schema, err = r.store.Parsed(r.name.Namespace, v.ID)
+		ctx, cancel := context.WithTimeout(context.Background(), turnPatience)
+		defer cancel()
+		found.Schema, err = r.store.Parsed(ctx, r.name.Namespace, v.ID)
 	}
 	if err != nil {
 		return Resolved{}, fmt.Errorf("%w: reading schema %d: %v", ErrUnsure, v.ID, err) //nolint:errorlint // the cause is not the record's fault

@@ -46,7 +46,7 @@ func TestRecordIsToldByItsPrefixOrItsStamp(t *testing.T) {
 	r.same(told(avro, "\x00\x00\x00\x00\x02\x06", unstamped), "prefix 1/2 [] 06")
 	r.same(told(avro, "\x00\x00\x00\x00\x02", AppendStamp(nil, 2)), "stamp 2/3 [] 0000000002")
 	r.same(told(avro, "\x06", nil), "unnamed 2/3 [] 06")
-	r.same(told(avro, "\x00\x00\x00\x00\x01\x00", nil), "prefix 0/1 [] ")
+	r.same(told(avro, "\x00\x00\x00\x00\x01\x00", nil), ErrUnknown.Error())
 	r.same(told(avro, "\x00\x02\x02\x02\x02", nil), ErrUnknown.Error())
 	r.same(told(avro, "\x00\x02\x02\x02\x02", unstamped), "unnamed 2/3 [] 0002020202")
 	r.same(told(avro, "\x00\x00\x00\x00\x02", unstamped), "unnamed 2/3 [] 0000000002")

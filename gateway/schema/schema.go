@@ -18,6 +18,7 @@
 //  4. What a definition refers to exists for as long as it does.
 //  5. Reads, and registering what is already there, wait for no other node.
 //  6. While a namespace has a Source, no id or version is issued in it.
+//  7. Every parse and every comparison is in its tenant's turn, whichever face asks for it.
 package schema
 
 import (

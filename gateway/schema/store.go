@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"sluice/gateway/catalog"
+	"sluice/internal/turns"
 	"sluice/metadata"
 )
 
@@ -31,10 +33,12 @@ type Store struct {
 	shelf  *metadata.Shelf[stored]
 	parsed parsedCache
 	misses misses
-	// turns keep this gateway's changes to a namespace from undoing each other's decisions.
-	turns [16]chan struct{}
-	fetch atomic.Pointer[Fetcher]
-	// scratch has the records of a store that has no shelf. The holder of its first turn owns it.
+	// parsers is never held while waiting for etcd, so that changes that are stuck hold up no client.
+	parsers *turns.Turns
+	// changes, by namespace, keeps this gateway's from undoing each other's decisions.
+	changes *turns.Turns
+	fetch   atomic.Pointer[Fetcher]
+	// scratch has the records of a store that has no shelf. The holder of a turn of changes owns it.
 	scratch map[string]metadata.Item[stored]
 
 	mu     sync.RWMutex
@@ -125,10 +129,8 @@ func (x index[K, V]) set(key K, value V, present bool) {
 
 // Open loads the schemas, and follows their changes until Close.
 func Open(ctx context.Context, cfg StoreConfig) (_ *Store, err error) {
-	s := &Store{cfg: cfg, spaces: map[metadata.Namespace]*space{}}
-	for i := range s.turns {
-		s.turns[i] = make(chan struct{}, 1)
-	}
+	cores := max(2, runtime.GOMAXPROCS(0)/2)
+	s := &Store{cfg: cfg, spaces: map[metadata.Namespace]*space{}, parsers: turns.New(cores/2, cores), changes: turns.New(1, 0)}
 	if s.shelf, err = metadata.OpenShelf(ctx, cfg.Store, metadata.SchemaShelf, s.changed); err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ type Offer struct {
 }
 
 // Parse fails with schema.ErrInvalid if the store could not keep the schema, as it cannot BYTES.
-func (t Topic) Parse(info pulsar.Info) (o Offer, err error) {
+func (t Topic) Parse(ctx context.Context, info pulsar.Info) (o Offer, err error) {
 	if err := schema.CheckSubject(t.name.Subject); err != nil {
 		return o, fmt.Errorf("%w: the topic's name cannot be a subject's: %w", schema.ErrInvalid, err)
 	}
@@ -31,7 +31,7 @@ func (t Topic) Parse(info pulsar.Info) (o Offer, err error) {
 		return o, fmt.Errorf("%w: %s is the lack of a schema, and is not stored", schema.ErrInvalid, info.Type)
 	}
 	o.properties = info.Properties
-	o.parsed, err = t.store.Parse(t.name.Namespace, o.definition)
+	o.parsed, err = t.store.Parse(ctx, t.name.Namespace, o.definition)
 	return o, err
 }
 
@@ -45,7 +45,7 @@ func (t Topic) Find(ctx context.Context, o Offer) int64 {
 
 // find takes two spellings of a schema for one, as Pulsar does, since each client's library writes it out anew.
 func (t Topic) find(ctx context.Context, o Offer) (schema.Version, bool) {
-	if v, err := t.store.Lookup(t.name, o.definition, false, false); err == nil {
+	if v, err := t.store.Lookup(ctx, t.name, o.definition, false, false); err == nil {
 		return v, true
 	}
 	wanted := o.parsed.Normalized()
@@ -53,7 +53,7 @@ func (t Topic) find(ctx context.Context, o Offer) (schema.Version, bool) {
 		if ctx.Err() != nil {
 			break
 		}
-		if kind, seen, err := t.seen(v); err == nil && kind == o.definition.Kind && seen != nil && seen.Normalized() == wanted {
+		if kind, seen, err := t.seen(ctx, v); err == nil && kind == o.definition.Kind && seen != nil && seen.Normalized() == wanted {
 			return v, true
 		}
 	}
@@ -62,22 +62,22 @@ func (t Topic) find(ctx context.Context, o Offer) (schema.Version, bool) {
 
 // seen is a version as a client would send it back. If it came from Kafka's side, and what
 // Pulsar's clients are shown of it is not a schema that they could send, it has only a kind.
-func (t Topic) seen(v schema.Version) (lang.Kind, lang.Schema, error) {
+func (t Topic) seen(ctx context.Context, v schema.Version) (lang.Kind, lang.Schema, error) {
 	d, err := t.store.Definition(t.name.Namespace, v.ID)
 	if err != nil {
 		return "", nil, err
 	}
 	kind := pulsar.TypeOf(d.Kind).Kind()
 	if kind == d.Kind && len(d.References) == 0 {
-		parsed, err := t.store.Parsed(t.name.Namespace, v.ID)
+		parsed, err := t.store.Parsed(ctx, t.name.Namespace, v.ID)
 		return kind, parsed, err
 	}
-	if stored, err := t.view(v); err == nil {
-		if o, err := t.Parse(stored.Info); err == nil {
+	if stored, err := t.view(ctx, v); err == nil {
+		if o, err := t.Parse(ctx, stored.Info); err == nil {
 			return kind, o.parsed, nil
 		}
 	}
-	return kind, nil, nil
+	return kind, nil, context.Cause(ctx)
 }
 
 // Register returns the version that a producer is to stamp on its messages, and adds it if need be.
@@ -113,6 +113,9 @@ func (t Topic) CheckReader(ctx context.Context, o Offer) error {
 		if _, found := t.find(ctx, o); found || len(versions) == 0 {
 			return nil
 		}
+		if ctx.Err() != nil { // so the search was cut short
+			return context.Cause(ctx)
+		}
 		return t.conflict(versions[len(versions)-1].Number, level, "the strategy allows no other schema")
 	case schema.BackwardTransitive, schema.FullTransitive:
 	default:
@@ -122,22 +125,34 @@ func (t Topic) CheckReader(ctx context.Context, o Offer) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		kind, writer, err := t.seen(v)
+		kind, writer, err := t.seen(ctx, v)
 		switch {
 		case err != nil:
 			return err
 		case kind != o.definition.Kind:
 			return t.typeChanged(v, kind, pulsar.TypeOf(o.definition.Kind))
-		case writer == nil || writer.Canonical() == anyJSON:
+		case writer == nil || writer.Canonical() == pulsar.AnyJSON:
 			continue
 		}
-		reasons := explain("the consumer's schema cannot read it: ", o.parsed.Reads(writer))
-		if level == schema.FullTransitive {
-			reasons = append(reasons, explain("it cannot read the consumer's schema: ", writer.Reads(o.parsed))...)
+		if err := t.checkReads(ctx, o.parsed, writer, v, level); err != nil {
+			return err
 		}
-		if len(reasons) > 0 {
-			return t.conflict(v.Number, level, reasons...)
-		}
+	}
+	return nil
+}
+
+func (t Topic) checkReads(ctx context.Context, reader, writer lang.Schema, v schema.Version, level schema.Level) error {
+	done, err := t.store.Turn(ctx, t.name.Namespace)
+	if err != nil {
+		return err
+	}
+	defer done()
+	reasons := explain("the consumer's schema cannot read it: ", reader.Reads(writer))
+	if level == schema.FullTransitive {
+		reasons = append(reasons, explain("it cannot read the consumer's schema: ", writer.Reads(reader))...)
+	}
+	if len(reasons) > 0 {
+		return t.conflict(v.Number, level, reasons...)
 	}
 	return nil
 }

@@ -15,7 +15,6 @@ import (
 	"math"
 
 	"sluice/gateway/schema"
-	"sluice/gateway/schema/lang"
 	"sluice/gateway/schema/lang/pulsar"
 	"sluice/metadata"
 )
@@ -25,10 +24,6 @@ const (
 	NoVersion = -1
 	// DefaultLevel applies if neither the topic nor its namespace has one.
 	DefaultLevel = schema.Full
-
-	// anyJSON is shown for a JSON Schema. Clients read JSON without a definition, but
-	// insist on one in Avro's language: on any other, Go's ends its process.
-	anyJSON = `{"type":"record","name":"Json","fields":[]}`
 )
 
 // Topic is the schema of a topic, which need not exist.
@@ -79,33 +74,33 @@ func (t Topic) Numbers() (numbers []int64) {
 }
 
 // Latest fails with schema.ErrNoSchema if the topic has none.
-func (t Topic) Latest() (Stored, error) {
+func (t Topic) Latest(ctx context.Context) (Stored, error) {
 	v, found := t.store.Subject(t.name).Latest()
 	if !found {
 		return Stored{}, t.noSchema()
 	}
-	return t.view(v)
+	return t.view(ctx, v)
 }
 
 // Earliest is the best guess at what wrote a message from before the topic had a schema.
-func (t Topic) Earliest() (Stored, error) {
+func (t Topic) Earliest(ctx context.Context) (Stored, error) {
 	live := t.store.Subject(t.name).Live()
 	if len(live) == 0 {
 		return Stored{}, t.noSchema()
 	}
-	return t.view(live[0])
+	return t.view(ctx, live[0])
 }
 
 // Version finds a deleted one too, since messages still carry it. But a topic
 // whose schema was deleted through Pulsar has no version at all until it has a new one.
-func (t Topic) Version(number int64) (Stored, error) {
+func (t Topic) Version(ctx context.Context, number int64) (Stored, error) {
 	subject := t.store.Subject(t.name)
 	if _, live := subject.Latest(); !live && subject.Withdrawn {
 		return Stored{}, t.noSchema()
 	}
 	if number >= 0 && number < math.MaxInt32 {
 		if v, found := subject.Version(int32(number) + 1); found {
-			return t.view(v)
+			return t.view(ctx, v)
 		}
 	}
 	return Stored{}, fmt.Errorf("%w: topic %s has no version %d", schema.ErrNoSchema, t.name.Topic(), number)
@@ -115,21 +110,18 @@ func (t Topic) noSchema() error {
 	return fmt.Errorf("%w: topic %s has none", schema.ErrNoSchema, t.name.Topic())
 }
 
-func (t Topic) view(v schema.Version) (Stored, error) {
+func (t Topic) view(ctx context.Context, v schema.Version) (Stored, error) {
 	d, err := t.store.Definition(t.name.Namespace, v.ID)
 	if err != nil {
 		return Stored{}, err
 	}
-	parsed, err := t.store.Parsed(t.name.Namespace, v.ID)
+	parsed, err := t.store.Parsed(ctx, t.name.Namespace, v.ID)
 	if err != nil {
 		return Stored{}, err
 	}
 	info, err := pulsar.View(d.Kind, parsed, v.Properties)
 	if err != nil {
 		return Stored{}, fmt.Errorf("%w: version %d of topic %s has no form that Pulsar knows: %w", schema.ErrNoSchema, numberOf(v), t.name.Topic(), err)
-	}
-	if d.Kind == lang.JSONSchema {
-		info.Data = []byte(anyJSON)
 	}
 	return Stored{Info: info, Version: numberOf(v), CreatedMs: v.CreatedMs}, nil
 }

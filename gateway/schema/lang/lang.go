@@ -40,6 +40,21 @@ type Schema interface {
 	Check(payload []byte, message []int) error
 }
 
+// Heavy is a Schema that may hold far more than its source suggests.
+type Heavy interface {
+	// PartBytes is about the memory of its parts.
+	PartBytes() int
+}
+
+// Weight is about the most memory that a schema holds, given the size of its source.
+func Weight(s Schema, sourceBytes int) int {
+	const perByte = 48 // a JSON array of zeros takes that
+	if heavy, ok := s.(Heavy); ok {
+		return perByte*sourceBytes + heavy.PartBytes()
+	}
+	return perByte * sourceBytes
+}
+
 // MaxConflicts is the most that Reads returns.
 const MaxConflicts = 32
 

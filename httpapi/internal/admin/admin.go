@@ -35,7 +35,7 @@ import (
 	"sluice/gateway/client"
 	"sluice/geo/migrate"
 	"sluice/httpapi/internal/login"
-	"sluice/httpapi/internal/turns"
+	"sluice/internal/turns"
 )
 
 const (

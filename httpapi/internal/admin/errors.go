@@ -16,6 +16,7 @@ import (
 	"sluice/gateway/schema"
 	"sluice/gateway/subscription"
 	"sluice/geo/migrate"
+	"sluice/internal/turns"
 )
 
 // refusal is an error of this package's own, which knows its status.
@@ -77,6 +78,8 @@ func statusOf(err error) int {
 		return http.StatusUnprocessableEntity
 	case is(schema.ErrInvalidSubject, schema.ErrNotPermitted, schema.ErrLimit):
 		return http.StatusPreconditionFailed
+	case is(turns.ErrBusy):
+		return http.StatusTooManyRequests
 	case is(client.ErrVolatile):
 		return http.StatusMethodNotAllowed
 	case is(catalog.ErrExists, catalog.ErrNotEmpty, subscription.ErrExists, gateway.ErrUnderWay):

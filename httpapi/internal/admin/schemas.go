@@ -108,7 +108,7 @@ func (r *request) getSchema(ctx context.Context) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return showSchema(of.Latest())
+	return showSchema(of.Latest(ctx))
 }
 
 func (r *request) getSchemaVersion(ctx context.Context) (any, error) {
@@ -120,13 +120,13 @@ func (r *request) getSchemaVersion(ctx context.Context) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if stored, err := of.Version(number); !errors.Is(err, schema.ErrNoSchema) {
+	if stored, err := of.Version(ctx, number); !errors.Is(err, schema.ErrNoSchema) {
 		return showSchema(stored, err)
 	}
 	if err := r.syncSchemas(ctx); err != nil {
 		return nil, err
 	}
-	return showSchema(of.Version(number))
+	return showSchema(of.Version(ctx, number))
 }
 
 func (r *request) listSchemas(ctx context.Context) (any, error) {
@@ -136,7 +136,7 @@ func (r *request) listSchemas(ctx context.Context) (any, error) {
 	}
 	all := []schemaReply{}
 	for _, number := range of.Numbers() {
-		reply, err := showSchema(of.Version(number))
+		reply, err := showSchema(of.Version(ctx, number))
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
@@ -178,7 +178,7 @@ func (r *request) offer(ctx context.Context) (of schemas.Topic, o schemas.Offer,
 	if err != nil {
 		return of, o, refuse(http.StatusUnprocessableEntity, "%v", err)
 	}
-	o, err = of.Parse(info)
+	o, err = of.Parse(ctx, info)
 	return of, o, err
 }
 

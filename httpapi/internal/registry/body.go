@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
@@ -50,6 +51,13 @@ func empty(value any) bool {
 
 func kinds() []lang.Kind { return []lang.Kind{lang.Avro, lang.JSONSchema, lang.Protobuf} }
 
+// isBare reports whether a body was refused for being a schema itself, or for having one that is not quoted.
+func isBare(body []byte, refusal error) bool {
+	var object struct{ Schema, Type json.RawMessage }
+	return refusal != nil && json.Unmarshal(body, &object) == nil &&
+		(object.Schema == nil && object.Type != nil || bytes.HasPrefix(object.Schema, []byte("{")))
+}
+
 // decodeSchema reads the body of a registration, a look-up or a check.
 func decodeSchema(body []byte) (s schema.Registration, err error) {
 	err = fields{
@@ -58,6 +66,8 @@ func decodeSchema(body []byte) (s schema.Registration, err error) {
 	}.decode(body)
 	s.Kind, s.ID, s.Version = cmp.Or(s.Kind, lang.Avro), max(s.ID, 0), max(s.Version, 0) // clients send -1 for none
 	switch {
+	case isBare(body, err):
+		return s, refuse(codeInvalidSchema, `%v: the body must be {"schema": "..."}, with the schema's text in that string`, schema.ErrInvalid)
 	case err != nil:
 		return s, err
 	case s.Text == "":

@@ -11,7 +11,7 @@ import (
 
 	"sluice/gateway/auth"
 	"sluice/gateway/schema"
-	"sluice/httpapi/internal/turns"
+	"sluice/internal/turns"
 	"sluice/metadata"
 )
 

@@ -13,12 +13,9 @@ import (
 
 // proposal reads the schema in the body.
 func (r *request) proposal(ctx context.Context) (s schema.Registration, err error) {
-	err = r.parsing(ctx, func() (err error) {
-		if s, err = decodeSchema(r.body); err != nil {
-			return err
-		}
-		return r.requireReferences(s.References)
-	})
+	if s, err = decodeSchema(r.body); err == nil {
+		err = r.requireReferences(s.References)
+	}
 	s.Normalize, r.refers = r.flag("normalize"), len(s.References) > 0
 	if err == nil && slices.ContainsFunc(s.References, func(ref schema.Reference) bool { return ref.Version == schema.Latest }) {
 		err = r.catchUp(ctx, patience)
@@ -29,10 +26,7 @@ func (r *request) proposal(ctx context.Context) (s schema.Registration, err erro
 // find returns the version that has a schema. To one who sees only some of the
 // subject's versions, the others are as good as forbidden whether or not they exist.
 func (r *request) find(ctx context.Context, s schema.Registration, deleted bool) (v schema.Version, err error) {
-	err = r.parsing(ctx, func() (err error) {
-		v, err = r.store.Lookup(r.name, s.Definition, s.Normalize, deleted)
-		return err
-	})
+	v, err = r.store.Lookup(ctx, r.name, s.Definition, s.Normalize, deleted)
 	if err == nil && r.maySee(r.name.Subject, v.Number) {
 		return v, nil
 	}
@@ -70,8 +64,8 @@ func (r *request) register(ctx context.Context) (any, error) {
 	if err := r.requireToAdd(s); err != nil {
 		return nil, err
 	}
-	if errors.Is(err, schema.ErrNoSubject) { // so it has yet to be parsed, which the store would do out of turn
-		err = r.parsing(ctx, func() error { return r.store.Check(ctx, r.name, s.Definition, schema.None, nil) })
+	if errors.Is(err, schema.ErrNoSubject) { // so it has yet to be parsed, and one that is invalid is no change
+		err = r.store.Check(ctx, r.name, s.Definition, schema.None, nil)
 	}
 	if err != nil && !errors.Is(err, schema.ErrNoSchema) {
 		return nil, err
@@ -116,7 +110,7 @@ func (r *request) check(ctx context.Context) (any, error) {
 		}
 		versions = []schema.Version{v}
 	}
-	err = r.parsing(ctx, func() error { return r.store.Check(ctx, r.name, s.Definition, level, versions) })
+	err = r.store.Check(ctx, r.name, s.Definition, level, versions)
 	messages := []string{}
 	if conflict, ok := errors.AsType[*schema.Incompatibility](err); ok {
 		for _, reason := range conflict.Reasons {

@@ -22,7 +22,6 @@ import (
 	"iter"
 	"log/slog"
 	"net/http"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +29,7 @@ import (
 	"sluice/gateway/auth"
 	"sluice/gateway/schema"
 	"sluice/httpapi/internal/login"
-	"sluice/httpapi/internal/turns"
+	"sluice/internal/turns"
 )
 
 const (
@@ -57,19 +56,14 @@ type Handler struct {
 	cfg     Config
 	routes  []route
 	origins *http.CrossOriginProtection
-	// parsers is never held while waiting for etcd, so that changes that are stuck hold up no serializer.
-	parsers, uploads *turns.Turns
+	uploads *turns.Turns
 	// cutOff is when etcd last failed to answer, and nil if it has answered since.
 	cutOff atomic.Pointer[time.Time]
 }
 
 // New makes a handler.
 func New(cfg Config) *Handler {
-	cores := max(2, runtime.GOMAXPROCS(0)/2)
-	return &Handler{
-		cfg: cfg, routes: routes(), origins: http.NewCrossOriginProtection(),
-		parsers: turns.New(cores/2, cores), uploads: turns.New(8, 32),
-	}
+	return &Handler{cfg: cfg, routes: routes(), origins: http.NewCrossOriginProtection(), uploads: turns.New(8, 32)}
 }
 
 // A handler returns one of these, or a value to send as JSON.

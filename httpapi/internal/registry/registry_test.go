@@ -32,6 +32,9 @@ func TestSchemasAreRegisteredFoundAndListed(t *testing.T) {
 	s.register("b%2Fc", with(first), 1, 1)
 	s.refused("POST /subjects/a-value/versions", with(broken), 409, "incompatible with an earlier schema: subject a-value is BACKWARD")
 	s.refused("POST /subjects/new/versions", with("{"), 42201, "Invalid schema")
+	for _, unquoted := range []string{first, `{"schema":` + first + `}`} {
+		s.refused("POST /subjects/new/versions", unquoted, 42201, "with the schema's text in that string")
+	}
 	s.ok("POST /subjects/a-value", with(first), `{"subject":"a-value","version":1,"id":1,"schema":"...Order..."}`)
 	s.refused("POST /subjects/a-value", with(broken), 40403, "a-value")
 
@@ -106,6 +109,9 @@ func TestLevelDecidesChecksAndRegistrations(t *testing.T) {
 	s.ok(check, with(broken), `{"is_compatible":false}`)
 	s.ok(check+"?verbose=true", with(broken), `{"is_compatible":false,"messages":["BACKWARD, against version 1: ...READER_FIELD_MISSING_DEFAULT_VALUE...total..."]}`)
 	s.refused(check, with("{"), 42201, "Invalid schema")
+	for _, unquoted := range []string{first, `{"schema":` + first + `}`} {
+		s.refused("POST /subjects/new/versions", unquoted, 42201, "with the schema's text in that string")
+	}
 	s.ok(check+"?verbose=true", with("{"), `{"is_compatible":false,"messages":["invalid schema..."]}`)
 
 	s.ok("GET /config", "", `{"compatibilityLevel":"BACKWARD"}`)
@@ -227,17 +233,18 @@ func TestParsingWaitsForTheTenantsTurn(t *testing.T) {
 	s.register("a", with(first), 1, 1)
 	for {
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-		done, err := s.handler.parsers.Take(ctx, catalog.Default().Tenant)
+		done, err := s.gateway.Schemas().Turn(ctx, catalog.Default())
 		if cancel(); err != nil {
 			break
 		}
 		defer done()
 	}
 	s.ok("GET /schemas/ids/1", "", `{...}`)
+	s.ok("POST /subjects/a", with(first), `{...}`)
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	s.ctx = ctx
-	s.refused("POST /subjects/a", with(first), 429, "tenant public")
+	s.refused("POST /subjects/a", with(second), 429, "tenant public")
 }
 
 func FuzzBodyIsTakenOrRefused(f *testing.F) {

@@ -94,10 +94,7 @@ func (r *request) document(ctx context.Context, id schema.ID) (document, error) 
 	switch format := r.query.Get("format"); {
 	case err != nil:
 	case format == "serialized" && d.Kind == lang.Protobuf:
-		err = r.parsing(ctx, func() (err error) {
-			d.Text, err = r.serialized(id)
-			return err
-		})
+		d.Text, err = r.serialized(ctx, id)
 	case format == "resolved" && d.Kind == lang.Avro && len(d.References) > 0, format == "ignore_extensions" && d.Kind == lang.Protobuf:
 		err = lacks("the format " + format)
 	case !slices.Contains([]string{"", "default", "serialized", "resolved", "ignore_extensions"}, format):
@@ -106,8 +103,8 @@ func (r *request) document(ctx context.Context, id schema.ID) (document, error) 
 	return documentOf(d), err
 }
 
-func (r *request) serialized(id schema.ID) (string, error) {
-	parsed, err := r.store.Parsed(r.name.Namespace, id)
+func (r *request) serialized(ctx context.Context, id schema.ID) (string, error) {
+	parsed, err := r.store.Parsed(ctx, r.name.Namespace, id)
 	if err != nil {
 		return "", err
 	}
@@ -115,14 +112,4 @@ func (r *request) serialized(id schema.ID) (string, error) {
 		return s.Serialized(), nil
 	}
 	return "", lacks("the format serialized")
-}
-
-// parsing runs what takes a core, in the tenant's turn.
-func (r *request) parsing(ctx context.Context, work func() error) error {
-	done, err := r.handler.parsers.Take(ctx, r.principal.Home.Tenant)
-	if err != nil {
-		return err
-	}
-	defer done()
-	return work()
 }

@@ -26,18 +26,18 @@ type graph struct {
 	folding int
 }
 
-func buildGraph(root *library.Schema, anchors map[string]int) (*node, error) {
+func buildGraph(root *library.Schema, anchors map[string]int) (top *node, nodes int, _ error) {
 	g := graph{root: root, anchors: anchors, made: map[*library.Schema]*node{}}
 	g.yes, g.no = g.node(&library.Schema{Bool: new(true)}), g.node(&library.Schema{Bool: new(false)})
-	top := g.node(root)
+	top = g.node(root)
 	for i := 0; i < len(g.nodes); i++ { // it grows
 		if err := g.fill(g.nodes[i]); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 	}
 	for _, n := range g.nodes {
 		if err := n.settle(); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 	}
 	for _, n := range g.nodes {
@@ -47,7 +47,7 @@ func buildGraph(root *library.Schema, anchors map[string]int) (*node, error) {
 	for _, n := range g.nodes {
 		n.setShape()
 	}
-	return top, nil
+	return top, len(g.nodes), nil
 }
 
 // node takes a subschema in any of the forms that the library has for one.

@@ -21,6 +21,7 @@ import (
 type Schema struct {
 	compiled              *library.Schema
 	root                  *node
+	nodes                 int
 	canonical, normalized string
 }
 
@@ -41,7 +42,7 @@ func Parse(source lang.Source) (lang.Schema, error) {
 	if s.compiled, err = d.compile(document); err != nil {
 		return nil, describe(err)
 	}
-	if s.root, err = buildGraph(s.compiled, d.anchors); err != nil {
+	if s.root, s.nodes, err = buildGraph(s.compiled, d.anchors); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -86,6 +87,9 @@ func describe(err error) error {
 // Compiled is the library's form of the schema, with its references resolved, for reading its keywords.
 // Do not change it, and use Check rather than its Validate, which has no bounds.
 func (s *Schema) Compiled() *library.Schema { return s.compiled }
+
+// PartBytes implements lang.Heavy. Each subschema, which may be two bytes of text, has a node of ours and one of the library's.
+func (s *Schema) PartBytes() int { return s.nodes * 2048 }
 
 // Canonical implements lang.Schema.
 func (s *Schema) Canonical() string { return s.canonical }

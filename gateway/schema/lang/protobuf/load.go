@@ -24,8 +24,10 @@ type loader struct {
 	files protoregistry.Files
 	// reach is the number of files that importing one makes visible, and 0 while it is being loaded.
 	reach   map[string]int
-	census  census
+	census  census // of the imports
 	lookups int
+	// declarations is those of the last root, with its imports.
+	declarations int
 	// linked is the compiler's form of the files. It is nil if there is no text to compile.
 	linked  map[string]linker.File
 	symbols linker.Symbols
@@ -56,6 +58,7 @@ func (l *loader) root(text string) (protoreflect.FileDescriptor, error) {
 	if err := census.file(u.FileDescriptorProto()); err != nil {
 		return nil, err
 	}
+	l.declarations = census.declarations
 	if u.AST() != nil {
 		if _, err := l.link(u, &linker.Symbols{}); err != nil {
 			return nil, err

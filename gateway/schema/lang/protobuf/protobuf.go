@@ -32,10 +32,11 @@ const rootName = "default"
 
 // Schema is a parsed file.
 type Schema struct {
-	file       protoreflect.FileDescriptor
-	canonical  string
-	normalized func() string
-	checkers   func() checkers
+	file         protoreflect.FileDescriptor
+	declarations int
+	canonical    string
+	normalized   func() string
+	checkers     func() checkers
 }
 
 // Parse returns a *Schema.
@@ -52,7 +53,7 @@ func Parse(source lang.Source) (_ lang.Schema, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Schema{file: file}
+	s := &Schema{file: file, declarations: l.declarations}
 	if s.canonical, err = printFile(file, false); err != nil {
 		return nil, err
 	}
@@ -95,6 +96,9 @@ func sameIndexes(before, after protoreflect.MessageDescriptors) bool {
 	}
 	return true
 }
+
+// PartBytes implements lang.Heavy. It counts the built-in imports, which are in no source.
+func (s *Schema) PartBytes() int { return s.declarations * 1024 }
 
 // Canonical implements lang.Schema.
 func (s *Schema) Canonical() string { return s.canonical }

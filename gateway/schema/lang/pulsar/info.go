@@ -28,6 +28,10 @@ const (
 	nameProperty, typeProperty, propertiesProperty = ".schema.name", ".schema.type", ".schema.properties"
 )
 
+// AnyJSON is shown for a JSON Schema. Clients read JSON without a definition, but
+// insist on one in Avro's language: on any other, Go's ends its process.
+const AnyJSON = `{"type":"record","name":"Json","fields":[]}`
+
 // Define gives the kind and the text to store, which it does not parse. The kind is empty if info means no schema.
 func Define(info Info) (kind lang.Kind, text string, err error) {
 	text, err = define(info, 0)
@@ -101,7 +105,7 @@ func defineHalf(side string, data []byte, of map[string]string, depth int) (h st
 
 // View is a schema of any kind as Pulsar's clients expect it, given the properties of its version.
 // An Avro schema has its references inlined, a Protobuf one is a ProtobufNative of its first
-// message, and a JSON Schema is a JSON with its own text, which few clients can read.
+// message, and a JSON Schema is a JSON with AnyJSON.
 func View(kind lang.Kind, schema lang.Schema, properties map[string]string) (Info, error) {
 	info := Info{Type: TypeOf(kind), Properties: map[string]string{}}
 	maps.Copy(info.Properties, properties)
@@ -126,7 +130,9 @@ func View(kind lang.Kind, schema lang.Schema, properties map[string]string) (Inf
 		info.Data = []byte(text)
 		return info, err
 	default:
-		info.Data = []byte(schema.Canonical())
+		if info.Data = []byte(schema.Canonical()); kind == lang.JSONSchema {
+			info.Data = []byte(AnyJSON)
+		}
 	}
 	return info, nil
 }

@@ -37,9 +37,7 @@ func New(each, all int) *Turns {
 // Take waits for a tenant's turn, which lasts until done is called.
 func (t *Turns) Take(ctx context.Context, tenant string) (done func(), err error) {
 	q := t.join(tenant)
-	select {
-	case q.running <- struct{}{}:
-	case <-ctx.Done():
+	if !enter(ctx, q.running) {
 		t.leave(tenant)
 		return nil, fmt.Errorf("%w: tenant %s has had %d others under way all this time", ErrBusy, tenant, t.each)
 	}
@@ -47,12 +45,25 @@ func (t *Turns) Take(ctx context.Context, tenant string) (done func(), err error
 	if t.all == nil {
 		return release, nil
 	}
-	select {
-	case t.all <- struct{}{}:
-		return func() { <-t.all; release() }, nil
-	case <-ctx.Done():
+	if !enter(ctx, t.all) {
 		release()
 		return nil, fmt.Errorf("%w: this node has had %d others under way all this time", ErrBusy, cap(t.all))
+	}
+	return func() { <-t.all; release() }, nil
+}
+
+// enter takes a place that is free even if ctx has ended, so that ErrBusy is always true.
+func enter(ctx context.Context, places chan<- struct{}) bool {
+	select {
+	case places <- struct{}{}:
+		return true
+	default:
+	}
+	select {
+	case places <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
 
