@@ -51,7 +51,7 @@ func (m *move) startTarget(cluster *gatewaytest.Cluster) {
 		s.migrations = m.Service
 		m.Run(s.Migration())
 	}})
-	m.t.Cleanup(m.Service.Close)
+	m.t.Cleanup(m.Close)
 	m.to = m.sideOf(s)
 }
 

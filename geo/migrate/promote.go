@@ -34,7 +34,7 @@ type Outcome struct {
 }
 
 // refusal is an error that waiting will not mend.
-type refusal struct{ reasons []string } //nolint:errname // it is only ever turned into an Outcome
+type refusal struct{ reasons []string }
 
 func (r *refusal) Error() string { return r.reasons[0] }
 
