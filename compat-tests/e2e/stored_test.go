@@ -170,16 +170,25 @@ func (a *app) saveDataSet(n *harness.Node, name string, facts any) {
 // openDataSet reads a data set's facts, and starts a node on its data directory.
 func openDataSet(t *testing.T, name string, facts any, flags ...string) *harness.Node {
 	t.Helper()
+	readFacts(t, name, facts)
+	return harness.Run(t, onDataSet(t, name, flags...)).Nodes[0]
+}
+
+func readFacts(t *testing.T, name string, facts any) {
+	t.Helper()
 	text, err := os.ReadFile(name + ".json")
 	must(t, err)
 	must(t, json.Unmarshal(text, facts))
-	return harness.Run(t, func(dir string) (*harness.Cluster, error) {
+}
+
+func onDataSet(t *testing.T, name string, flags ...string) func(dir string) (*harness.Cluster, error) {
+	return func(dir string) (*harness.Cluster, error) {
 		cluster, err := harness.NewStandalone(dir, flags...)
 		if err == nil {
 			unpack(t, name+".tar.gz", cluster.Nodes[0].DataDir)
 		}
 		return cluster, err
-	}).Nodes[0]
+	}
 }
 
 func pack(t *testing.T, dir, archive string) {

@@ -128,6 +128,13 @@ func (s *Server) Bytes(key string) []byte {
 	return s.objects[key]
 }
 
+// Put stores an object without a request. data must not be changed afterwards.
+func (s *Server) Put(key string, data []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.objects[key] = data
+}
+
 // Unfinished lists the keys of the uploads that are neither complete nor aborted.
 func (s *Server) Unfinished() []string {
 	s.mu.Lock()
