@@ -132,13 +132,15 @@ func readToEnd(t *testing.T, c *harness.Cluster, topic string, level kgo.Isolati
 	t.Helper()
 	client := goClient(t, c, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(level), kgo.KeepControlRecords(), kgo.FetchMaxWait(200*time.Millisecond))
 	defer client.Close()
-	var ends map[int32]int64
+	var starts, ends map[int32]int64
 	waitUntil(t, topic+" has ends", func(ctx context.Context) (err error) {
-		ends, err = topicEnds(ctx, kadm.NewClient(client).ListEndOffsets, topic)
+		if ends, err = topicEnds(ctx, kadm.NewClient(client).ListEndOffsets, topic); err == nil {
+			starts, err = topicEnds(ctx, kadm.NewClient(client).ListStartOffsets, topic)
+		}
 		return err
 	})
 	for partition, end := range ends {
-		if end == 0 {
+		if end <= starts[partition] {
 			delete(ends, partition)
 		}
 	}

@@ -19,6 +19,7 @@ const pollWait = 200 * time.Millisecond
 type franzDriver struct {
 	ctx     context.Context
 	seeds   kgo.Opt
+	tuning  []kgo.Opt
 	admin   *kadm.Client
 	client  *kgo.Client
 	session *kgo.GroupTransactSession // for a transactional producer that also consumes
@@ -96,7 +97,7 @@ func (d *franzDriver) deleteGroup(group string) error {
 }
 
 func (d *franzDriver) open(r role) (err error) {
-	options := []kgo.Opt{d.seeds, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.FetchMaxWait(pollWait)}
+	options := append([]kgo.Opt{d.seeds, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.FetchMaxWait(pollWait)}, d.tuning...)
 	if r.codec != "" {
 		codecs := []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()}
 		options = append(options, kgo.ProducerBatchCompression(codecs[slices.Index(everyCodec, r.codec)]))
@@ -192,6 +193,9 @@ func toFranz(topic string, records []clientRecord) (converted []*kgo.Record) {
 			Topic: topic, Partition: r.partition, Timestamp: time.UnixMilli(r.timestamp), Key: []byte(r.key), Value: []byte(r.value),
 			Headers: []kgo.RecordHeader{{Key: "h", Value: []byte(r.header)}},
 		})
+		if r.value == "" {
+			converted[len(converted)-1].Value = nil
+		}
 	}
 	return converted
 }

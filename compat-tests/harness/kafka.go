@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -79,6 +80,28 @@ func NewKafka(ctx context.Context, dir string, nodes int, properties ...string) 
 			c.Close()
 			return nil, err
 		}
+	}
+	return c, nil
+}
+
+// NewSmallKafka is NewKafka for tests that share a machine with much else, and cannot wait
+// for Kafka's chores. Its nodes have small JVMs, and miss a dead one within seconds.
+func NewSmallKafka(ctx context.Context, dir string, nodes int, properties ...string) (*Cluster, error) {
+	classpath, err := KafkaClasspath(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c, err := NewKafka(ctx, dir, nodes, append([]string{
+		"num.network.threads=2", "num.io.threads=4", "background.threads=2", "log.cleaner.dedupe.buffer.size=2097152",
+		"offsets.topic.num.partitions=2", "transaction.state.log.num.partitions=2", "group.initial.rebalance.delay.ms=0",
+		"broker.heartbeat.interval.ms=500", "broker.session.timeout.ms=6000", "initial.broker.registration.timeout.ms=180000",
+		"log.initial.task.delay.ms=0", "log.retention.check.interval.ms=500", "log.cleaner.backoff.ms=500",
+	}, properties...)...)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range c.Nodes {
+		n.argv = slices.Concat([]string{java, "-Djava.io.tmpdir=" + dir}, shortLived(classpath), n.argv[slices.Index(n.argv, "kafka.Kafka"):])
 	}
 	return c, nil
 }

@@ -30,7 +30,7 @@ public class Driver {
     static final Duration POLL_WAIT = Duration.ofMillis(200);
     private static final String RETENTION = "retention.ms";
 
-    private final String seeds;
+    private String seeds;
     private final Admin admin;
     private KafkaProducer<String, String> producer;
     private KafkaConsumer<String, String> consumer;
@@ -89,6 +89,7 @@ public class Driver {
             case "list_groups" -> admin.listConsumerGroups().all().get().forEach(g -> answer.add(g.groupId()));
             case "count_members" -> answer.add(admin.describeConsumerGroups(names).all().get().get(name).members().size());
             case "delete_group" -> admin.deleteConsumerGroups(names).all().get();
+            case "seeds" -> seeds = name;
             case "open" -> {
                 openProducer(args[0], args[1]);
                 openConsumer(args[2], args[3], args[4]);
