@@ -47,6 +47,19 @@ func TestStraysAreTheBatchesThatNoAnswerClaims(t *testing.T) {
 	})
 }
 
+func TestOneBurstOfStraysProvesNoProducer(t *testing.T) {
+	s, began := suspects{}, time.Now()
+	for _, look := range []struct {
+		after        time.Duration
+		end          id.Offset
+		goOn, unsure bool
+	}{{0, 10, false, true}, {burstTime / 2, 12, false, true}, {2 * burstTime, 12, false, false}, {3 * burstTime, 13, true, false}} {
+		if goOn, unsure := s.weigh(source.Position{Topic: "t"}, look.end, began.Add(look.after)); goOn != look.goOn || unsure != look.unsure {
+			t.Fatalf("got %t and %t for %+v", goOn, unsure, look)
+		}
+	}
+}
+
 func TestQuietCountsFromCatchingUpOrTheLastStray(t *testing.T) {
 	var s strays
 	began := time.Unix(1000, 0)

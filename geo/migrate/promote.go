@@ -87,7 +87,8 @@ type promotion struct {
 	quiet   time.Duration
 	began   time.Time
 	// before is where the source ended as the call began. Whoever writes to it past that is a stray.
-	before map[string][]id.Offset
+	before   map[string][]id.Offset
+	suspects suspects
 	// warnings are about groups, and unenforced about rules.
 	warnings, unenforced []string
 }
@@ -99,7 +100,7 @@ func (s *Service) Promote(ctx context.Context, ns metadata.Namespace, pattern st
 	if err != nil {
 		return Outcome{}, err
 	}
-	p := promotion{link: l, pattern: pattern, quiet: quiet, began: time.Now(), before: map[string][]id.Offset{}}
+	p := promotion{link: l, pattern: pattern, quiet: quiet, began: time.Now(), before: map[string][]id.Offset{}, suspects: suspects{}}
 	o := l.repeat(ctx, topics, func(topics []topic) error { return p.step(ctx, topics) })
 	o.Warnings = slices.Concat(p.unenforced, p.warnings)
 	return o, nil
@@ -207,20 +208,27 @@ func (p *promotion) settledEnds(ctx context.Context, topics []topic) (map[string
 	return ends, refused.or(nil)
 }
 
-// judge refuses the topics that have had a stray write during the call. Otherwise it returns the first thing that check waits for.
+// judge refuses the topics whose stray writes go on during the call. Otherwise it returns the first thing that check waits for.
 func (p *promotion) judge(topics []topic, found findings, check func(topic, int32, progress) error) (waiting error) {
 	var refused refusal
 	partitions := found.byPartition()
 	for _, t := range topics {
 		for index := range t.here.Partitions {
-			at, reported := partitions[source.Position{Topic: t.name, Index: index}]
+			position := source.Position{Topic: t.name, Index: index}
+			at, reported := partitions[position]
+			var goOn, unsure bool
 			if at.Progress.CaughtUp && at.Progress.StrayEnd > offsetAt(p.before[t.name], index) {
+				goOn, unsure = p.suspects.weigh(position, at.Progress.StrayEnd, time.Now())
+			}
+			if goOn {
 				refused.add("topic %s: a producer still writes to the source, as at offset %d of partition %d; point it at this cluster, or stop it",
 					t.name, at.Progress.StrayEnd-1, index)
 				break
 			}
 			err := errors.New("it is between owners")
-			if reported {
+			if unsure {
+				err = errors.New("the source has a write that no gateway claims, and more may follow")
+			} else if reported {
 				err = check(t, index, at.Progress)
 			}
 			if err != nil && waiting == nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"sluice/geo/migrate/source"
 	"sluice/internal/id"
 )
 
@@ -12,6 +13,8 @@ const (
 	maxUnmatched = 1024
 	// answerTime is for how long a copied batch may yet turn out to be one that was forwarded.
 	answerTime = 2 * time.Second
+	// burstTime is within how long the forwarded writes of a gateway that has died come to light together.
+	burstTime = time.Second
 )
 
 // strays tells the batches that were forwarded from here from those that reached the
@@ -67,4 +70,21 @@ func (s *strays) last(now time.Time, forwarding bool) (end id.Offset, quiet time
 		return latest.end, 0
 	}
 	return latest.end, min(now.Sub(s.since), now.Sub(latest.at))
+}
+
+// suspects has the first burst of strays that a promotion saw in each partition. One proves no
+// producer: a write whose answer was lost looks the same, and shows only once the source has replicated it.
+type suspects map[source.Position]sighting
+
+// weigh is given the end of a partition's last stray. It says whether they go on, or whether it is too soon to tell.
+func (s suspects) weigh(at source.Position, end id.Offset, now time.Time) (goOn, unsure bool) {
+	burst, known := s[at]
+	if !known {
+		burst.at = now
+	}
+	if now.Sub(burst.at) > burstTime {
+		return end > burst.end, false
+	}
+	s[at] = sighting{end: end, at: burst.at}
+	return false, true
 }
