@@ -130,7 +130,7 @@ func TestMigrationFollowsTheRunbookThroughKills(t *testing.T) {
 		m.stopReaders(g)
 	}
 	commits, err := m.here.FetchOffsets(bounded(t), "reports")
-	if got, _ := commits.Lookup("orders", 1); got.Offset != idle["orders"][1] {
+	if got, _ := commits.Lookup("orders", 1); got.At != 900 || got.Metadata != "up to March" {
 		t.Errorf("the idle group is at %+v (%v), want %+v", got, err, idle["orders"][1])
 	}
 	must(t, differ(m.offsets(m.here.ListStartOffsets, "orders")[0], 100))
