@@ -2,6 +2,7 @@ package kafkaproto
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"sluice/gateway/catalog"
 	"sluice/gateway/schema"
@@ -22,7 +24,7 @@ func subjectNamed(subject string) schema.Name {
 }
 
 // serveRegistry puts the routes that a migration reads in front of the source's store. At a blindness
-// of 1 it lists no subjects, and at 2 no versions either.
+// of 1 it lists no subjects, and at 2 no versions either. At 3 it is as at 1 and knows no id, and at 4 it refuses the login.
 func (m *move) serveRegistry(blind *atomic.Int32) migrate.Request {
 	store, mux := m.from.gateway.Schemas(), http.NewServeMux()
 	route := func(path string, answer func(r *http.Request, s schema.Subject) any) {
@@ -31,7 +33,7 @@ func (m *move) serveRegistry(blind *atomic.Int32) migrate.Request {
 			if r.FormValue("deleted") != "true" {
 				s.Versions = s.Live()
 			}
-			if user, password, _ := r.BasicAuth(); user+":"+password != "me:secret" {
+			if user, password, _ := r.BasicAuth(); user+":"+password != "me:secret" || blind.Load() == 4 {
 				w.WriteHeader(http.StatusUnauthorized)
 			} else if reply := answer(r, s); reply == nil {
 				http.Error(w, `{"error_code":40401}`, http.StatusNotFound)
@@ -49,7 +51,7 @@ func (m *move) serveRegistry(blind *atomic.Int32) migrate.Request {
 	route("/subjects/{subject}/versions", func(_ *http.Request, s schema.Subject) any {
 		numbers := []int32{}
 		for _, v := range s.Versions {
-			if blind.Load() < 2 {
+			if blind.Load() != 2 {
 				numbers = append(numbers, v.Number)
 			}
 		}
@@ -66,6 +68,9 @@ func (m *move) serveRegistry(blind *atomic.Int32) migrate.Request {
 	})
 	route("/schemas/ids/{id}/versions", func(r *http.Request, _ schema.Subject) any {
 		id, _ := strconv.Atoi(r.PathValue("id"))
+		if blind.Load() == 3 {
+			return nil
+		}
 		return append([]schema.Use{}, store.Uses(catalog.Default(), schema.ID(id))...)
 	})
 	route("/config", func(*http.Request, schema.Subject) any { return source.Config{Level: schema.None} })
@@ -180,4 +185,35 @@ func TestSchemaThatCannotBeCopiedIsAProblemAndHoldsUpNoOther(t *testing.T) {
 	m.same(m.rollBack("orders"), "")
 	m.ok(m.Finish(t.Context(), catalog.Default()))
 	m.same(m.registered(m.to.addSchema("ours", "Ours", "int")), "1000004")
+}
+
+func TestAnIDIsUnknownOnlyOnceTheSourcesRegistryHasSaidSo(t *testing.T) {
+	m, blind := newMove(t), new(atomic.Int32)
+	m.ok(m.Start(t.Context(), catalog.Default(), m.serveRegistry(blind)))
+	name := subjectNamed("orders-value")
+	resolve := func(r *schema.Resolver, id schema.ID, want error) {
+		t.Helper()
+		if _, err := r.Resolve(append(schema.AppendPrefix(nil, id, lang.Avro), 2), nil); !errors.Is(err, want) {
+			t.Fatalf("id %d got %v, want %v", id, err, want)
+		}
+	}
+	blind.Store(4)
+	first := m.registered(m.from.addSchema(name.Subject, "A", "int"))
+	reader := m.to.gateway.Schemas().Resolver(name)
+	reader.Begin(time.Now())
+	m.ok(reader.RefreshAhead(t.Context()))
+	resolve(reader, first, schema.ErrUnsure)
+
+	blind.Store(3) // so that only asking for the subject finds it
+	m.ok(reader.Refresh(t.Context()))
+	resolve(reader, first, nil)
+	resolve(reader, first+1, schema.ErrUnknown)
+
+	second := m.registered(m.from.addSchema(name.Subject, "B", "int"))
+	reader.Begin(time.Now())
+	resolve(reader, second+1, schema.ErrUnsure)
+	m.ok(reader.RefreshAhead(t.Context()))
+	reader.Forget()
+	resolve(reader, second, nil)
+	resolve(reader, second+1, schema.ErrUnknown)
 }

@@ -17,10 +17,9 @@ const maxShapeBytes = 128 << 20
 
 // shapes tells the Shapes of a round's records.
 type shapes struct {
-	store   *schema.Store
-	name    schema.Name
-	written time.Time
-	forget  func() // has the writers let go of theirs
+	store  *schema.Store
+	name   schema.Name
+	forget func() // has the writers let go of theirs
 
 	resolver *schema.Resolver
 	known    map[shapeKey]shapeOrNot
@@ -39,15 +38,16 @@ type shapeOrNot struct {
 
 // newShapes is for records that were all written before the call.
 func newShapes(ctx context.Context, store *schema.Store, name schema.Name, forget func()) (*shapes, error) {
-	s := &shapes{store: store, name: name, written: time.Now(), forget: forget}
+	s := &shapes{store: store, name: name, forget: forget, resolver: store.Resolver(name)}
+	s.resolver.Begin(time.Now())
 	s.reset()
-	return s, s.resolver.Refresh(ctx)
+	return s, s.resolver.RefreshAhead(ctx)
 }
 
-// reset replaces the resolver too, which keeps schemas of its own.
+// reset empties the resolver too, which keeps schemas of its own.
 func (s *shapes) reset() {
-	s.resolver, s.known, s.bytes = s.store.Resolver(s.name), map[shapeKey]shapeOrNot{}, 0
-	s.resolver.Begin(s.written)
+	s.known, s.bytes = map[shapeKey]shapeOrNot{}, 0
+	s.resolver.Forget()
 	s.forget()
 }
 

@@ -66,6 +66,9 @@ type Resolver struct {
 	latest  Version // the zero value if none is live
 	written time.Time
 	sure    bool
+	// asked is when the last fetch from the namespace's Source began, and doubted says that a record awaits the next.
+	asked   time.Time
+	doubted bool
 
 	answers map[tag]*answer
 	lastTag tag
@@ -107,15 +110,31 @@ func (r *Resolver) Begin(written time.Time) {
 // An answer that rests on absence, such as Unnamed, is final only then.
 func (r *Resolver) Sure() bool { return r.sure }
 
-// Refresh makes r Sure, or fails with ErrUnsure. It may wait for etcd, so close any record.Reader first.
+// Refresh makes r Sure, or fails with ErrUnsure. It may wait for etcd, and for the Source if
+// a record has named an id that only that can tell, so close any record.Reader first.
 func (r *Resolver) Refresh(ctx context.Context) error {
 	if err := r.store.misses.sync(ctx, r.written, r.store.Sync); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnsure, err)
+	}
+	if r.doubted {
+		r.doubted = false
+		if began := time.Now(); r.store.Fetch(ctx, r.name, 0) {
+			r.asked = began
+		}
 	}
 	r.Begin(r.written)
 	r.sure = true
 	return nil
 }
+
+// RefreshAhead is Refresh for a caller that cannot go back to a record, and so asks the Source before it meets any.
+func (r *Resolver) RefreshAhead(ctx context.Context) error {
+	r.doubted = true
+	return r.Refresh(ctx)
+}
+
+// Forget lets go of the schemas that r has met.
+func (r *Resolver) Forget() { r.answers, r.last = nil, nil }
 
 // Subject is the subject as r sees it.
 func (r *Resolver) Subject() Subject { return r.subject }
@@ -193,12 +212,12 @@ func (r *Resolver) lookUp(t tag) (Resolved, error) {
 	case t.naming == Unnamed:
 		return r.load(Unnamed, r.latest)
 	case len(r.subject.Versions) == 0:
-		return Resolved{}, r.miss(ErrSchemaless)
+		return Resolved{}, r.miss(t, ErrSchemaless)
 	case t.naming == ByStamp:
 		if v, found := r.subject.Version(int32(t.number + 1)); found && t.number >= 0 && t.number < math.MaxInt32 {
 			return r.load(ByStamp, v)
 		}
-		return Resolved{}, r.miss(fmt.Errorf("%w: the topic has no Pulsar schema version %d", ErrUnknown, t.number))
+		return Resolved{}, r.miss(t, fmt.Errorf("%w: the topic has no Pulsar schema version %d", ErrUnknown, t.number))
 	}
 	if v, own := r.subject.VersionOf(ID(t.number)); own {
 		if named, err := r.store.Definition(r.name.Namespace, v.ID); err != nil || Prefixable(named.Kind) {
@@ -210,10 +229,15 @@ func (r *Resolver) lookUp(t tag) (Resolved, error) {
 		return r.load(Unnamed, r.latest)
 	}
 	// Another subject's schema is not for all who may read this topic.
-	return Resolved{}, r.miss(fmt.Errorf("%w: the prefix with id %d names no version of the topic's subject, %s", ErrUnknown, t.number, r.name.Subject))
+	return Resolved{}, r.miss(t, fmt.Errorf("%w: the prefix with id %d names no version of the topic's subject, %s", ErrUnknown, t.number, r.name.Subject))
 }
 
-func (r *Resolver) miss(final error) error {
+func (r *Resolver) miss(t tag, final error) error {
+	// A Source issues an id, and a producer uses it, before it is copied here.
+	if from := r.store.Source(r.name.Namespace); t.naming == ByPrefix && from != (Source{}) && r.asked.Before(r.written) {
+		r.doubted = true
+		return fmt.Errorf("%w: the registry that the namespace follows has not said whether subject %s has id %d", ErrUnsure, r.name.Subject, t.number)
+	}
 	if !r.sure {
 		return ErrUnsure
 	}

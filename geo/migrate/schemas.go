@@ -184,7 +184,11 @@ func (s *Service) fetchSchema(ctx context.Context, name schema.Name, id schema.I
 		return ctx.Err()
 	}
 	if id == 0 {
-		return one.some(ctx, []string{name.Subject})
+		// A registry that refuses the login has not said what the subject has.
+		if err := one.subject(ctx, name.Subject); !final(err) || errors.Is(err, source.ErrRefused) {
+			return err
+		}
+		return nil
 	}
 	if _, err := one.to.Definition(l.ns, id); err == nil { // for a client that was ahead in the line
 		return nil
