@@ -208,3 +208,20 @@ func TestPlanListsWhatWouldAndWouldNotCarryOver(t *testing.T) {
 	_, err = m.Status(t.Context(), catalog.Default(), "")
 	m.same([]any{errors.Is(err, migrate.ErrNoMigration), len(m.to.gateway.Catalog().List(catalog.Default())), m.to.rules(), m.to.rates()}, "[true 1  []]")
 }
+
+func TestADenialIsHereBeforeItsTopicAndOneThatIsFrozenIsReported(t *testing.T) {
+	m, r := newGuardedMove(t)
+	m.from.createTopic("orders", 1)
+	m.from.createTopic("other", 1)
+	m.from.changeRules("+own!")
+	r.Topics = "orders|other"
+	m.ok(m.Start(t.Context(), catalog.Default(), r))
+	m.same(m.promote("orders"), "")
+	m.from.changeRules("+orders!", "+o*")
+	m.awaitWarning("orders from *: THIS DENY IS NOT ENFORCED HERE: its topics are promoted")
+	m.same(m.to.rules(), "o* own!")
+	m.to.changeRules("+orders!")
+	if notes := fmt.Sprint(m.alike().Notes); strings.Contains(notes, "THIS DENY") {
+		t.Fatalf("a denial that is here is still reported: %s", notes)
+	}
+}

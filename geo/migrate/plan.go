@@ -95,7 +95,7 @@ func (s *Service) Plan(ctx context.Context, ns metadata.Namespace, r Request) (P
 	if _, found := s.catalog().Namespace(ns); !found {
 		return Plan{}, fmt.Errorf("%w: %s", metadata.ErrNoNamespace, ns)
 	}
-	p := planner{Service: s, Request: r, ns: ns, in: scope{chosen: chosen}}
+	p := planner{Service: s, Request: r, ns: ns, in: scope{chosen: chosen, here: s.topicsHere(ns)}}
 	if p.from, p.layout, err = s.probe(ctx, r.Source); err != nil {
 		return Plan{}, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"sluice/gateway/auth"
+	"sluice/metadata"
 )
 
 // maxCopiedRules is the most that a namespace may have.
@@ -19,6 +20,8 @@ type scope struct {
 	chosen selector
 	// moving and promoted name its topics, in order.
 	moving, promoted []string
+	// here has the namespace's topics, whether or not they are copies.
+	here map[string]bool
 }
 
 func anyNamed(sorted []string, name string, prefixed bool) bool {
@@ -32,14 +35,58 @@ func (s scope) frozen(r auth.Rule) bool {
 	return r.Kind == auth.TopicKind && anyNamed(s.promoted, r.Name, r.Prefixed) && !anyNamed(s.moving, r.Name, r.Prefixed)
 }
 
-// takes leaves out the rules about topics that stay behind. A prefix that is denied is always
-// taken, so that it is here before a topic that is made under it later.
+// takes leaves out the rules about topics that stay behind. A denial is taken anyway, so that it is
+// here before its topic is made or chosen, which an allowed prefix or "*" may already cover. But one that
+// names a topic of this cluster's own may be what keeps clients off the source since an earlier migration.
 func (s scope) takes(r auth.Rule) bool {
-	return r.Kind != auth.TopicKind || r.Name == auth.Anyone && !r.Prefixed || r.Deny && r.Prefixed ||
+	return r.Kind != auth.TopicKind || r.Name == auth.Anyone && !r.Prefixed || r.Deny && (r.Prefixed || !s.here[r.Name]) ||
 		s.chosen.matches(r.Name) || anyNamed(s.moving, r.Name, r.Prefixed)
 }
 
+// undercut has the source's denials on promoted topics that are not here, although a wider right is: "allow * and
+// deny orders", made there after the promotion of orders. They are not copied, since they may be meant to shut the source.
+func (s *Service) undercut(acls []kmsg.CreateACLsRequestCreation, following, here []auth.Rule, in scope) (left problems) {
+	have, wide := setOf(here), map[string][]auth.Rule{}
+	for _, r := range following {
+		if !r.Deny && r.Kind == auth.TopicKind && (r.Prefixed || r.Name == auth.Anyone) {
+			if wide[r.Principal] = append(wide[r.Principal], r); r.Principal != auth.Anyone {
+				wide[""] = append(wide[""], r)
+			}
+		}
+	}
+	for _, acl := range acls {
+		deny, err := s.frontend.Rule(acl)
+		if err != nil || !deny.Deny || deny.Operation == auth.Write || have[deny] || !in.frozen(deny) {
+			continue
+		}
+		whose := deny.Principal
+		if whose == auth.Anyone {
+			whose = ""
+		}
+		covers := func(r auth.Rule) bool {
+			return !r.Prefixed || strings.HasPrefix(deny.Name, r.Name) || deny.Prefixed && strings.HasPrefix(r.Name, deny.Name)
+		}
+		if slices.ContainsFunc(wide[whose], covers) || slices.ContainsFunc(wide[auth.Anyone], covers) {
+			left.add(true, aclName(acl), "THIS DENY IS NOT ENFORCED HERE: its topics are promoted, and a wider right follows", "if it is meant for this cluster too, add it with `sluice acls`")
+		}
+	}
+	return left
+}
+
+func aclName(acl kmsg.CreateACLsRequestCreation) string {
+	return fmt.Sprintf("ACL %v %s to %v %v %v %s from %s", acl.PermissionType, acl.Principal, acl.Operation, acl.ResourcePatternType, acl.ResourceType, acl.ResourceName, acl.Host)
+}
+
+func (s *Service) topicsHere(ns metadata.Namespace) map[string]bool {
+	names := map[string]bool{}
+	for _, t := range s.catalog().List(ns) {
+		names[t.Name.Name] = true
+	}
+	return names
+}
+
 func (l *link) scope() (s scope, err error) {
+	s.here = l.topicsHere(l.ns)
 	for _, t := range l.topics(nil) {
 		if t.Phase == promoted {
 			s.promoted = append(s.promoted, t.name)
@@ -55,7 +102,7 @@ func (l *link) scope() (s scope, err error) {
 func (s *Service) rulesOf(acls []kmsg.CreateACLsRequestCreation, in scope) (rules []auth.Rule, left problems) {
 	for _, acl := range acls {
 		r, err := s.frontend.Rule(acl)
-		about := fmt.Sprintf("ACL %v %s to %v %v %v %s from %s", acl.PermissionType, acl.Principal, acl.Operation, acl.ResourcePatternType, acl.ResourceType, acl.ResourceName, acl.Host)
+		about := aclName(acl)
 		switch {
 		case in.frozen(r) || !in.takes(r):
 		case err == nil:
@@ -122,7 +169,9 @@ func (l *link) followRules(ctx context.Context) (o outcome) {
 	for _, c := range l.remembered(ruleKeys) {
 		before = append(before, c.Rule)
 	}
-	add, remove := ruleChanges(there, before, authority.Rules(l.ns), in)
+	here := authority.Rules(l.ns)
+	o.left.join(l.undercut(acls, there, here, in))
+	add, remove := ruleChanges(there, before, here, in)
 	if err := l.changeRules(ctx, add, remove); err != nil {
 		o.err = fmt.Errorf("copying the source's ACLs: %w", err)
 	}
