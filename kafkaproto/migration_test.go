@@ -61,6 +61,7 @@ func TestTopicsPartitionsAndConfigsFollowTheSource(t *testing.T) {
 	m.from.createTopic("taken", 1)
 	m.start("")
 	m.mentions(m.await("taken", migrate.Stopped).Problem, "was here before")
+	m.mentions(m.status("taken").Problem, "save its records")
 	_, err := m.to.admin.DeleteTopic(t.Context(), "taken")
 	m.ok(err)
 	m.await("taken", migrate.Following)

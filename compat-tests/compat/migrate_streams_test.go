@@ -31,7 +31,7 @@ func TestMigrationKeepsAStreamsApplicationExact(t *testing.T) {
 	must(t, app.Start(t.Context()))
 	shop.awaitProgress("a kill of the application")
 
-	m.succeed(`sluice migrate start --source "$SOURCE"`, "totals-totals-changelog", "totals-by-customer-repartition")
+	m.succeed(`sluice migrate start --source "$SOURCE" --topics '.*'`, "totals-totals-changelog", "totals-by-customer-repartition")
 	m.awaitState(".*", "following")
 	shop.awaitProgress("the replay of its state")
 	must(t, app.Stop(bounded(t)))

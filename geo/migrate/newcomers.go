@@ -44,13 +44,22 @@ func (l *link) onlyHere(pattern string) (warnings []string) {
 	}
 	for _, here := range l.catalog().List(l.ns) {
 		name := here.Name.Name
-		if here.CreatedMs < m.StartedMs || here.Mode != metadata.WriteLocal || !copied.matches(name) || !asked.matches(name) || l.topic(name).Phase != "" {
+		if here.CreatedMs < m.StartedMs || here.Mode != metadata.WriteLocal || !copied.matches(name) || !asked.matches(name) {
+			continue
+		}
+		t := l.topic(name)
+		replaced := t.Phase == returned && t.here == nil
+		if t.Phase != "" && !replaced {
 			continue
 		}
 		if len(warnings) == maxOnlyHere {
 			return append(warnings, "more topics were made here than are listed")
 		}
-		warnings = append(warnings, fmt.Sprintf("topic %s was made here: the source does not have it, and a rollback leaves it here", name))
+		why := "the source does not have it, and a rollback leaves it here"
+		if replaced {
+			why = "the one that was rolled back has been deleted, and what clients write to this one does not reach the source; point them there"
+		}
+		warnings = append(warnings, fmt.Sprintf("topic %s was made here: %s", name, why))
 	}
 	return warnings
 }

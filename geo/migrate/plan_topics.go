@@ -33,7 +33,7 @@ func (p *planner) judge(t PlannedTopic, c carried) (found problems) {
 	p.frontend.Configure(p.ns, &policies, changes(nil, c.configs))
 	item, _ := p.passages.Get(keyOf(p.ns, t.Topic))
 	if here := p.catalog().Get(name); here != nil && here.ID != item.Value.Topic {
-		found.add(true, about, "a topic of that name is here", "delete it, leave it out with --topics, or use another namespace")
+		found.add(true, about, "a topic of that name is here", "save its records and delete it, leave it out with --topics, or use another namespace")
 	} else if err := p.catalog().Validate(name, int32(t.Partitions), policies); here == nil && err != nil {
 		found.add(true, about, "it cannot be made here: "+err.Error(), "mend that, or leave it out with --topics")
 	}

@@ -151,7 +151,7 @@ func (p *promotion) step(ctx context.Context, all []topic) error {
 func (p *promotion) inspect(ctx context.Context, topics []topic) error {
 	layout, err := p.askLayout(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("the source to answer: %w", err)
 	}
 	for _, t := range topics {
 		if there := layout.Topics[t.name]; there.ID != t.Source || len(there.Leaders) != int(t.here.Partitions) {

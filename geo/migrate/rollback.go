@@ -85,7 +85,7 @@ func (l *link) turnBack(ctx context.Context, topics []topic) error {
 	if len(late) > 0 {
 		layout, err := l.askLayout(ctx)
 		if err != nil {
-			return err
+			return fmt.Errorf("the source to answer: %w", err)
 		}
 		var refused refusal
 		for _, t := range late {

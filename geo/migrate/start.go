@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"sluice/gateway/auth"
@@ -16,7 +18,7 @@ import (
 // Request is what a migration is to copy.
 type Request struct {
 	Source source.Settings `json:"source"`
-	// Topics must match a topic's whole name. Empty is all.
+	// Topics must match a topic's whole name. Empty is all or, once there is a migration, those that it has.
 	Topics string `json:"topics,omitempty"`
 	// Rate bounds the replay, in bytes a second. Zero is no bound, and nil leaves it as it is.
 	Rate *int64 `json:"rate,omitempty"`
@@ -39,9 +41,20 @@ func (s *Service) probe(ctx context.Context, settings source.Settings) (*source.
 	layout, err := cluster.Layout(ctx)
 	if err != nil {
 		cluster.Close()
-		return nil, nil, fmt.Errorf("%w: %w", ErrSource, err)
+		return nil, nil, fmt.Errorf("%w at %.256s: %w%s", ErrSource, strings.Join(settings.Seeds, ","), err, advice(settings, err))
 	}
 	return cluster, layout, nil
+}
+
+// advice is for a first contact that failed. A listener of another kind only hangs up, or stays silent.
+func advice(settings source.Settings, err error) string {
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return "; the address must be a running broker's, as the gateways reach it"
+	}
+	if settings.TLS == nil && settings.SASL == nil {
+		return "; check that this is a Kafka listener, and give --command-config if it has TLS or SASL"
+	}
+	return "; check that this is a Kafka listener, and that --command-config has its protocol and a login that it takes"
 }
 
 // Start begins a namespace's migration. If it has one from the same cluster, Start adds topics
@@ -77,7 +90,8 @@ func (s *Service) Start(ctx context.Context, ns metadata.Namespace, r Request) e
 			return nil, fmt.Errorf("%w: namespace %s follows Kafka cluster %s, and this is cluster %s; finish that migration, or use another namespace",
 				ErrConflict, ns, m.ClusterID, layout.ClusterID)
 		}
-		if !slices.Contains(m.Patterns, r.Topics) {
+		// A pattern cannot be taken back, so a start that only changes the rate or a password must not choose every topic.
+		if !slices.Contains(m.Patterns, r.Topics) && (old == nil || r.Topics != "") {
 			m.Patterns = append(slices.Clone(m.Patterns), r.Topics)
 		}
 		if len(m.Patterns) > maxPatterns {
@@ -137,7 +151,7 @@ func (s *Service) Finish(ctx context.Context, ns metadata.Namespace) error {
 	topics := l.topics(nil)
 	for _, t := range topics {
 		if t.here != nil && t.Phase != promoted && t.Phase != returned {
-			return fmt.Errorf("%w: topic %s is neither promoted nor rolled back", ErrConflict, t.name)
+			return fmt.Errorf("%w: topic %s is neither promoted nor rolled back; run `sluice migrate promote` or `sluice migrate rollback` first", ErrConflict, t.name)
 		}
 	}
 	topics = slices.DeleteFunc(topics, func(t topic) bool { return t.here == nil })

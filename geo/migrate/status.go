@@ -1,9 +1,11 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"sluice/geo/migrate/source"
@@ -92,8 +94,13 @@ func (s *Service) choose(ctx context.Context, ns metadata.Namespace, pattern str
 // chooseSome is choose for a command that must have a topic to act on.
 func (s *Service) chooseSome(ctx context.Context, ns metadata.Namespace, pattern string) (*link, []topic, error) {
 	l, topics, err := s.choose(ctx, ns, pattern)
-	if err == nil && len(topics) == 0 {
-		err = fmt.Errorf("%w: the migration has no topic whose whole name matches %q", ErrInvalid, pattern)
+	switch {
+	case err != nil || len(topics) > 0:
+	case len(l.topics(nil)) == 0:
+		err = fmt.Errorf("%w: the migration has no topics, since none of the source's matches %q; add some with `sluice migrate start --topics`",
+			ErrInvalid, cmp.Or(strings.Join(l.migration().Patterns, "|"), ".*"))
+	default:
+		err = fmt.Errorf("%w: the migration has no topic whose whole name matches %q; `sluice migrate status` lists its topics", ErrInvalid, pattern)
 	}
 	return l, topics, err
 }

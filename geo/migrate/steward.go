@@ -126,7 +126,8 @@ func (l *link) adopt(ctx context.Context, name string, there source.Topic, confi
 	case err != nil || here == nil:
 		return err
 	case here.Mode != metadata.WriteForward:
-		next.Problem = "a topic of that name was here before; delete it, and the source's is copied"
+		next.Problem = "a topic of that name was here before its copy began, and what clients write to it does not reach the source; " +
+			"stop them, save its records with `sluice consume`, and delete it here, and the source's is copied"
 	default:
 		next.Topic = here.ID
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -54,6 +55,9 @@ type migrationStatus migrate.Status
 
 func (s *migrationStatus) write(t table) {
 	t.row("Source", fmt.Sprintf("%s (cluster %s)", strings.Join(s.Source, ","), s.ClusterID))
+	if len(s.Patterns) > 0 && !slices.Contains(s.Patterns, "") {
+		t.row("Chosen topics", printable(strings.Join(s.Patterns, "|")))
+	}
 	if s.Rate > 0 {
 		t.row("Replay limit", roughSize(s.Rate)+"/s")
 	}
@@ -144,22 +148,22 @@ func (v *verification) write(t table) {
 		counted(v.Groups, "group"), counted(len(v.Differences), "difference")))
 }
 
-func pendingOf(o migrate.Outcome) string {
+func pendingOf(o migrate.Outcome, goal migrate.State) string {
 	if o.Done || len(o.Refused) > 0 {
 		return ""
 	}
 	over := 0
 	for _, topic := range o.Topics {
-		if topic.State == migrate.Promoted || topic.State == migrate.RolledBack {
+		if topic.State == goal {
 			over++
 		}
 	}
-	return fmt.Sprintf("%s (%d of %s promoted or rolled back)", o.Waiting, over, counted(len(o.Topics), "topic"))
+	return fmt.Sprintf("%s (%d of %s %s)", o.Waiting, over, counted(len(o.Topics), "topic"), goal)
 }
 
 type promotion migrate.Outcome
 
-func (p *promotion) pending() string { return pendingOf(migrate.Outcome(*p)) }
+func (p *promotion) pending() string { return pendingOf(migrate.Outcome(*p), migrate.Promoted) }
 func (p *promotion) failure() error  { return firstOf("the promotion was refused", p.Refused) }
 
 func (p *promotion) write(t table) {
@@ -177,7 +181,7 @@ func (p *promotion) write(t table) {
 
 type rollback migrate.Outcome
 
-func (r *rollback) pending() string { return pendingOf(migrate.Outcome(*r)) }
+func (r *rollback) pending() string { return pendingOf(migrate.Outcome(*r), migrate.RolledBack) }
 func (r *rollback) failure() error  { return firstOf("the rollback was refused", r.Refused) }
 
 func (r *rollback) write(t table) {

@@ -38,7 +38,8 @@ func (m *migration) startCommand() *cobra.Command {
 	cmd.Flags().Var(perSecond{config.Limit(&rate, config.Size(&rate, 1, math.MaxInt64))}, "rate",
 		"the most bytes a second that the whole cluster replays, such as 50MiB (at first unlimited)")
 	config.BoolVar(cmd.Flags(), &r.ReplaceUsers, "replace-users", "give the namespace's existing users the credentials in --users")
-	return m.withAccess(cmd, &r)
+	m.withAccess(cmd, &r).Flag("topics").Usage = "a regular expression for the whole names of the topics to add (default: at first all, and later none)"
+	return cmd
 }
 
 // withSource gives a command the flags that say what to migrate, and fills r from them before it runs.

@@ -115,13 +115,13 @@ func TestMigrateRefusesMistakesBeforeItActs(t *testing.T) {
 }
 
 func TestMigrateStatusShowsWhatNeedsAttention(t *testing.T) {
-	s := newScripted(t, `{"source":["k:1"],"clusterId":"c","warnings":["group g\u001b has members on both sides"],"topics":[
+	s := newScripted(t, `{"source":["k:1"],"clusterId":"c","patterns":["[a-d]","e"],"warnings":["group g\u001b has members on both sides"],"topics":[
 		{"topic":"a","state":"replaying","partitions":3,"lag":900,"bytesPerSecond":2097152,"secondsLeft":90},
 		{"topic":"b","state":"replaying","partitions":1,"lag":5},
 		{"topic":"c","state":"following","partitions":1,"secondsLeft":0,"direct":true},
 		{"topic":"d","state":"stopped","problem":"it was truncated"},
 		{"topic":"e","state":"promoted","partitions":1,"strays":2}]}`)
-	s.migrate("status --topics a+|b").prints("a replaying 3 900 2.0 MiB/s 1m30s -", "b replaying 1 5 0 B/s unknown", "c following 1 0 0 B/s - yes",
+	s.migrate("status --topics a+|b").prints("Chosen topics [a-d]|e", "a replaying 3 900 2.0 MiB/s 1m30s -", "b replaying 1 5 0 B/s unknown", "c following 1 0 0 B/s - yes",
 		"d: it was truncated", "e: the source has taken 2 offsets since", "group g has members on both sides")
 	if got := s.asked()[0]; !strings.Contains(got, "?topics=a%2B%7Cb") {
 		t.Errorf("sent %s", got)
@@ -164,7 +164,7 @@ func TestMigrateWaitsOnlyWhileThereIsProgress(t *testing.T) {
 		gaining = append(gaining, fmt.Sprintf(`{"waiting":"%d offsets"}`, 5-lag))
 	}
 	slow := newScripted(t, append(gaining, `{"done":true,"topics":[{"topic":"a","state":"promoted","heldMs":120}]}`)...).migrate("promote --all --patience 1s --quiet-for 0")
-	stuck := newScripted(t, `{"waiting":"the source"}`).migrate("rollback --all --patience 1s")
+	stuck := newScripted(t, `{"waiting":"the source","topics":[{"topic":"a","state":"promoted"}]}`).migrate("rollback --all --patience 1s")
 	down := newScripted(t, "").migrate("verify --patience 1s")
 	limited := newScripted(t, `{"waiting":"the copy"}`).migrate("verify --timeout 1s")
 	throttled := newScripted(t, append(slices.Repeat([]string{`{"waiting":"partition 0"}`}, 4), `{"done":true}`)...)
@@ -173,6 +173,7 @@ func TestMigrateWaitsOnlyWhileThereIsProgress(t *testing.T) {
 	throttled.mu.Unlock()
 	throttled.migrate("verify --patience 1s").prints("0 differences")
 	slow.prints("a promoted 120ms")
+	stuck.fails("(0 of 1 topic rolled-back)")
 	stuck.fails("no progress for 1s, and was waiting for the source")
 	down.fails("no progress for 1s")
 	limited.fails("verify is not done after 1s")
