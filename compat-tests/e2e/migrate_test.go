@@ -128,6 +128,7 @@ func TestMigrationFromASecuredSourceByTheCommands(t *testing.T) {
 	target.run(0, "migrate verify", "orders 0 0 3 3 0", "Compared 4 records in 2 partitions", "1 group", "0 differences")
 	target.run(1, "migrate finish", "neither promoted nor rolled back")
 	target.run(1, "migrate promote --topics order", "no topic whose whole name matches")
+	target.run(1, "migrate promote --all --source-lost", "the source answers")
 	target.run(0, "migrate promote --all --quiet-for 100ms", "orders promoted", "returns promoted")
 	write(here, "orders", 3)
 	write(here, "returns", 1)

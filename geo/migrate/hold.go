@@ -16,15 +16,21 @@ import (
 // drainTimeout bounds a hold, and holdTimeout one whose gateway has died.
 const drainTimeout, holdTimeout = 4 * time.Second, 6 * time.Second
 
+// ending is how a promotion learns where the copy is to end, and that it has.
+type ending interface {
+	heldEnds(ctx context.Context, topics []topic) (map[string][]id.Offset, error)
+	drain(ctx context.Context, topics []topic, ends map[string][]id.Offset) error
+}
+
 // cutOver holds the writes to some topics, drains them and promotes them. If it fails they follow again.
-func (p *promotion) cutOver(ctx context.Context, topics []topic) (err error) {
+func (l *link) cutOver(ctx context.Context, topics []topic, by ending) (err error) {
 	hold, began := rand.Uint64()|1, time.Now()
 	ctx = context.WithoutCancel(ctx) // a caller that hangs up must not leave writes held
 	draining, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
 	held := func(ctx context.Context, edit func(topic, *passage)) error {
 		return each(topics, func(t topic) error {
-			return p.edit(ctx, t, func(now *passage) error {
+			return l.edit(ctx, t, func(now *passage) error {
 				if now.Phase != holding || now.Hold != hold {
 					return fmt.Errorf("the hold on topic %s was ended", t.name)
 				}
@@ -35,11 +41,11 @@ func (p *promotion) cutOver(ctx context.Context, topics []topic) (err error) {
 	}
 	defer func() {
 		if err != nil { // what this leaves undone, the steward does
-			_ = each(topics, func(t topic) error { return cmp.Or(p.release(ctx, t, hold), p.settleMode(ctx, t.name)) })
+			_ = each(topics, func(t topic) error { return cmp.Or(l.release(ctx, t, hold), l.settleMode(ctx, t.name)) })
 		}
 	}()
 	err = each(topics, func(t topic) error {
-		return p.edit(draining, t, func(now *passage) error {
+		return l.edit(draining, t, func(now *passage) error {
 			if !now.running() { // another's hold is taken over, and that call fails
 				return fmt.Errorf("topic %s is no longer following", t.name)
 			}
@@ -50,17 +56,14 @@ func (p *promotion) cutOver(ctx context.Context, topics []topic) (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err := p.ask(draining, survey{Action: awaitAnswers}, topics); err != nil {
-		return fmt.Errorf("the source's answers to forwarded writes: %w", err)
-	}
-	ends, err := p.settledEnds(draining, topics)
+	ends, err := by.heldEnds(draining, topics)
 	if err != nil {
 		return err
 	}
 	if err := held(draining, func(t topic, now *passage) { now.Ends = ends[t.name] }); err != nil {
 		return err
 	}
-	if err := p.drain(draining, topics, ends); err != nil {
+	if err := by.drain(draining, topics, ends); err != nil {
 		return err
 	}
 	err = held(ctx, func(_ topic, now *passage) {
@@ -69,8 +72,15 @@ func (p *promotion) cutOver(ctx context.Context, topics []topic) (err error) {
 	if err != nil {
 		return err
 	}
-	p.cfg.Logger.Info("promoted topics", "namespace", p.ns, "topics", namesOf(topics), "held", time.Since(began))
-	return each(topics, func(t topic) error { return p.settleMode(ctx, t.name) })
+	l.cfg.Logger.Info("promoted topics", "namespace", l.ns, "topics", namesOf(topics), "held", time.Since(began))
+	return each(topics, func(t topic) error { return l.settleMode(ctx, t.name) })
+}
+
+func (p *promotion) heldEnds(ctx context.Context, topics []topic) (map[string][]id.Offset, error) {
+	if _, err := p.ask(ctx, survey{Action: awaitAnswers}, topics); err != nil {
+		return nil, fmt.Errorf("the source's answers to forwarded writes: %w", err)
+	}
+	return p.settledEnds(ctx, topics)
 }
 
 // drain waits for the copy to end just where the source does.

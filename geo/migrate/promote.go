@@ -106,9 +106,9 @@ func (s *Service) Promote(ctx context.Context, ns metadata.Namespace, pattern st
 	return o, nil
 }
 
-func (p *promotion) step(ctx context.Context, all []topic) error {
+// sortOut divides topics into those that are yet to be promoted and those that have been, and refuses the rest.
+func (l *link) sortOut(ctx context.Context, all []topic) (left, done []topic, err error) {
 	var refused refusal
-	var left, done []topic
 	for _, t := range all {
 		switch {
 		case t.Phase == promoted && t.here == nil:
@@ -119,12 +119,17 @@ func (p *promotion) step(ctx context.Context, all []topic) error {
 		case !t.Phase.copies():
 			refused.add("topic %s has been rolled back; `sluice migrate start` resumes it", t.name)
 		case t.here == nil:
-			return fmt.Errorf("topic %s is being made", t.name)
+			return nil, nil, fmt.Errorf("topic %s is being made", t.name)
 		default:
 			left = append(left, t)
 		}
 	}
-	if err := refused.or(p.settleModes(ctx, done)); err != nil {
+	return left, done, refused.or(l.settleModes(ctx, done))
+}
+
+func (p *promotion) step(ctx context.Context, all []topic) error {
+	left, done, err := p.sortOut(ctx, all)
+	if err != nil {
 		return err
 	}
 	if len(left) > 0 {
@@ -134,7 +139,7 @@ func (p *promotion) step(ctx context.Context, all []topic) error {
 		p.lastRules(ctx)
 	}
 	for some := range slices.Chunk(left, heldTogether) {
-		if err := p.cutOver(ctx, some); err != nil {
+		if err := p.cutOver(ctx, some, p); err != nil {
 			return err
 		}
 		if done = append(done, some...); time.Since(p.began) > callTime {

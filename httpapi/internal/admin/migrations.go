@@ -133,6 +133,7 @@ func (r *request) promoteMigration(ctx context.Context, s *migrate.Service) (any
 	body := struct {
 		Topics      string
 		QuietMillis integer
+		SourceLost  bool
 	}{QuietMillis: integer(migrate.DefaultQuiet.Milliseconds())}
 	if err := decode(r.body, &exactly{&body}); err != nil {
 		return nil, err
@@ -141,6 +142,9 @@ func (r *request) promoteMigration(ctx context.Context, s *migrate.Service) (any
 		return nil, err
 	}
 	return r.moveTopics(body.Topics, func() (migrate.Outcome, error) {
+		if body.SourceLost {
+			return s.PromoteAlone(ctx, r.namespaceName(), body.Topics)
+		}
 		return s.Promote(ctx, r.namespaceName(), body.Topics, time.Duration(body.QuietMillis)*time.Millisecond)
 	})
 }

@@ -106,11 +106,16 @@ func (m *migration) verifyCommand() *cobra.Command {
 }
 
 func (m *migration) promoteCommand() *cobra.Command {
-	quiet := migrate.DefaultQuiet
+	quiet, lost := migrate.DefaultQuiet, false
 	cmd := m.verb("promote", "Make this cluster take the topics' writes itself", func(ctx context.Context, a admin) (report, error) {
 		m.patience += quiet // for which nothing is meant to happen
-		return repeat[promotion](ctx, m, a, "promote", map[string]any{"topics": m.topics, "quietMillis": quiet.Milliseconds()})
+		body := map[string]any{"topics": m.topics, "quietMillis": quiet.Milliseconds()}
+		if lost {
+			body["sourceLost"] = true
+		}
+		return repeat[promotion](ctx, m, a, "promote", body)
 	})
+	cmd.Flags().BoolVar(&lost, "source-lost", false, "the source is gone for good: go on from what was copied, and give up the rest")
 	cmd.Flags().Var(config.Duration(&quiet, 0, 24*time.Hour), "quiet-for", "how long no producer must have written to the source itself")
 	return m.withPatience(m.withChoice(cmd))
 }
