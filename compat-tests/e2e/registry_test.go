@@ -22,7 +22,7 @@ func registryClient(t *testing.T, url string) *sr.Client {
 // registryOf is the registry of a new namespace of the shared server.
 func registryOf(t *testing.T, namespace string) *sr.Client {
 	sluiceOnly(t)
-	n := server(t)
+	n, namespace := server(t), namespace+"-"+uniqueName()
 	req, err := http.NewRequestWithContext(bounded(t), http.MethodPut, "http://"+n.HTTPAddr+"/admin/v2/namespaces/public/"+namespace, nil)
 	must(t, err)
 	resp, err := http.DefaultClient.Do(req)
