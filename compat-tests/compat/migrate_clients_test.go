@@ -155,7 +155,7 @@ func (m *migration) write(side *harness.Cluster, r role, rounds, count int, shap
 	m.Helper()
 	w, d := writer{role: r, shapes: shapes}, eagerFranz(bounded(m.T), side)
 	must(m.T, d.open(r))
-	defer d.close()
+	defer func() { _ = d.close() }()
 	for range rounds {
 		must(m.T, w.round(m.receipts, d, count))
 	}

@@ -152,7 +152,7 @@ func noticeStrays(m *migration) {
 
 	open := m.franz(m.kafka)
 	must(m.T, errors.Join(open.open(role{codec: "none", transactionalID: "stray"}), open.begin()))
-	defer open.close()
+	defer func() { _ = open.close() }()
 	records := m.receipts.draft(strayed, 1)
 	m.receipts.settle(records, nil, fateAborted)
 	_, err := open.send("strayed", records)
